@@ -1,0 +1,1 @@
+"""Locks that run, and true warnings, for the torch and Hugging Face stack."""

@@ -1,0 +1,7 @@
+"""`python -m mlpin`."""
+
+import sys
+
+from mlpin.cli import main
+
+sys.exit(main())

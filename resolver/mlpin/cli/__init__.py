@@ -1,0 +1,80 @@
+"""The command line: the only place that prints or exits.
+
+Each command is a module with `configure(parser)` and `run(options) -> int`, imported only when it is used.
+Its docstring is its `--help`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mlpin.errors import MlpinError, unknown
+
+COMMANDS = {
+    "check": "say what will break, why, and the smallest fix",
+    "lock": "write a complete, hashed lock that runs on the target",
+    "verify": "run a task's probes in an environment or a lock",
+    "explain": "from a traceback or log to its cause and remedy",
+    "bisect": "find the first release that breaks a command",
+    "detect": "show this machine and the newest torch that runs on it",
+    "tasks": "list the tasks, and when and where each last ran",
+    "matrix": "show what works with what",
+    "refresh": "derive the knowledge from wheels again (maintainers)",
+    "lab": "run environments and record the outcomes (maintainers)",
+}
+USAGE = """usage: mlpin COMMAND [options]
+
+Locks that run, and true warnings, for the torch and Hugging Face stack.
+
+commands:
+{commands}
+
+examples:
+  mlpin lock --task ppo-gptj
+  mlpin check
+  mlpin check requirements.txt train.py
+
+`mlpin COMMAND --help` gives the options. Exit codes: 0 nothing fails,
+1 something does, 2 mlpin could not do the job."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` cleans up as Ctrl-C does
+    try:
+        code = _run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
+    except (MlpinError, OSError) as error:
+        print(f"mlpin: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("mlpin: interrupted", file=sys.stderr)
+        return 130
+    return code
+
+
+def _run(words: list[str]) -> int:
+    if not words or words[0] in ("-h", "--help"):
+        print(USAGE.format(commands="\n".join(f"  {name:9}{job}" for name, job in COMMANDS.items())))
+        return 0 if words else 2
+    if words[0] == "--version":
+        from importlib.metadata import version
+
+        print("mlpin", version("mlpin"))
+        return 0
+    if words[0] not in COMMANDS:
+        raise unknown("command", words[0], COMMANDS)
+    command = import_module(f"mlpin.cli.{words[0]}")
+    parser = argparse.ArgumentParser(
+        prog=f"mlpin {words[0]}", description=command.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    command.configure(parser)
+    code: int = command.run(parser.parse_args(words[1:]))
+    return code

@@ -1,0 +1,1 @@
+"""Environments, dependency files, source and logs, read into values."""

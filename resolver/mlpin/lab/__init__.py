@@ -1,0 +1,1 @@
+"""Throwaway environments, probe runs, bisection and the knowledge refresh."""

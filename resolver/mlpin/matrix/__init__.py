@@ -1,0 +1,1 @@
+"""The rule model, the knowledge loader and verdicts."""

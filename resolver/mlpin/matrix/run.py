@@ -1,0 +1,47 @@
+"""A recorded run: the only source of "known good". Written by `lab.record`, one file for each environment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+SMOKE = "smoke"
+"""The probe that exercises the main use of whichever stack packages are installed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    version: int
+    """The version of the probe. A pass of an older version no longer counts."""
+    failed: Mapping[str, str]
+    """The error of each stage that failed."""
+    skipped: Mapping[str, str]
+    """Why each stage that could not run here did not."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Run:
+    """Stored as `runs/<python>/<id>.json`, with the field names as keys."""
+
+    id: str
+    """A digest of the Python, platform, device and freeze."""
+    python: str
+    platform: str
+    device: str
+    """`cpu`, or the name of the GPU that the probes used."""
+    date: str
+    requested: tuple[str, ...]
+    """The sorted names that were asked for. The freeze is exactly their closure."""
+    as_of: str | None
+    """The date to which indirect dependencies were held, or None if they were the newest."""
+    freeze: Mapping[str, str]
+    probes: Mapping[str, Outcome]
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Run:
+        probes = {name: Outcome(**outcome) for name, outcome in data["probes"].items()}
+        return cls(**{**data, "requested": tuple(data["requested"]), "probes": probes})
+
+    def passed(self, probe: str) -> bool:
+        return probe in self.probes and not self.probes[probe].failed

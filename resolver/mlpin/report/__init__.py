@@ -1,0 +1,1 @@
+"""Views of results: text, JSON, CI annotations and HTML."""

@@ -1,0 +1,1 @@
+"""Stack choice, closure with uv, and lock writers."""
