@@ -23,7 +23,10 @@ class Wanted:
     extras: tuple[str, ...] = ()
     marker: str = ""
     url: str = ""
-    """A VCS address, an archive address or a local path, to be installed instead of a release from the index."""
+    """A VCS address, an archive address or a local path, to be installed instead of a release from the index.
+
+    Beside it, `specifier` is the version that a wheel's name or a lock gives away.
+    """
     editable: bool = False
     where: Location | None = None
 
@@ -32,6 +35,20 @@ class Wanted:
         """The version, if this allows exactly one."""
         exact = self.specifier.startswith("==") and "," not in self.specifier and "*" not in self.specifier
         return self.specifier.lstrip("=") if exact else None
+
+    def __str__(self) -> str:
+        """As in PEP 508."""
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        marker = f" ; {self.marker}" if self.marker else ""
+        return self.name + extras + (f" @ {self.url}" if self.url else self.specifier) + marker
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The extras and dependency groups that the user asked for, by canonical name."""
+
+    extras: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +69,8 @@ class Dependencies:
     """The format: `requirements`, `pyproject`, `uv.lock`, `conda-list` and so on."""
     listing: bool = False
     """Whether the format lists everything installed (a lock, `pip list`), so that what it omits is absent."""
+    generator: str = ""
+    """What wrote a requirements file: `mlpin`, `pip-compile`, `uv pip compile`, `uv export`, or `hashes` if unknown."""
     requirements: tuple[Wanted, ...] = ()
     constraints: tuple[Wanted, ...] = ()
     overrides: tuple[Wanted, ...] = ()
@@ -64,6 +83,8 @@ class Dependencies:
     index_options: tuple[str, ...] = ()
     """`--index-url`, `--extra-index-url` and `--find-links`, each as one `--option=value` word."""
     skipped: tuple[Skipped, ...] = ()
+    includes: tuple[str, ...] = ()
+    """The other files that were read into this one."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
