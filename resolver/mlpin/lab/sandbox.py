@@ -1,0 +1,78 @@
+"""Throwaway virtual environments, filled by uv."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mlpin.errors import MlpinError
+from mlpin.files import cache_dir
+from mlpin.matrix.rule import canonical
+from mlpin.solver.uv import run_uv
+
+
+class InstallError(MlpinError):
+    """uv could not resolve or install what was asked. The message is uv's own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sandbox:
+    root: Path
+
+    @classmethod
+    def create(cls, root: Path, python: str) -> Sandbox:
+        """An empty environment at `root`, or the one already there. `python` is a version or an interpreter."""
+        if not (root / "pyvenv.cfg").exists():
+            done = run_uv("venv", "--quiet", "--no-project", "--python", python, root)
+            if done.returncode:
+                raise MlpinError(f"cannot make an environment with Python {python}: {done.stderr.strip()}")
+        return cls(root)
+
+    @property
+    def python(self) -> Path:
+        return self.root / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+    def pip(self, command: str, *words: str | Path) -> str:
+        """Run `uv pip COMMAND` on this environment, and return what it prints."""
+        done = run_uv("pip", command, "--python", self.python, *words)
+        if done.returncode:
+            raise InstallError(done.stderr.strip())
+        return done.stdout
+
+    def resolve(self, requirements: Iterable[str], *options: str) -> dict[str, str]:
+        """The closure of `requirements` for this interpreter. Nothing is installed."""
+        pins = self.pip("compile", self._file(requirements), "--no-header", "--no-annotate", *options)
+        return dict(line.split("==") for line in pins.splitlines())
+
+    def sync(self, freeze: Mapping[str, str]) -> None:
+        """Make the environment hold exactly these versions."""
+        self.pip("sync", self._file(f"{name}=={version}" for name, version in freeze.items()))
+
+    def _file(self, lines: Iterable[str]) -> Path:
+        path = self.root / "wanted.txt"
+        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        return path
+
+
+@contextmanager
+def throwaway(python: str) -> Iterator[Sandbox]:
+    """A sandbox that is gone afterwards, even on Ctrl-C.
+
+    It lies in the cache folder: uv links files from its own cache only within one file system, and else copies them.
+    """
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="sandbox-", dir=cache_dir()) as folder:
+        yield Sandbox.create(Path(folder), python)
+
+
+def freeze_of(python: Path) -> dict[str, str]:
+    """Everything installed for an interpreter."""
+    done = run_uv("pip", "list", "--python", python, "--format", "json")
+    if done.returncode:
+        raise MlpinError(done.stderr.strip())
+    return dict(sorted((canonical(entry["name"]), entry["version"]) for entry in json.loads(done.stdout)))
