@@ -119,11 +119,11 @@ class Index:
             try:
                 page = PyPISimple(self.url, session=self._session).get_project_page(package, timeout=TIMEOUT)
             except NoSuchProjectError:
-                raise MlpinError(f"{_without_credentials(self.url)} has no package named {package}") from None
+                raise MlpinError(f"{without_credentials(self.url)} has no package named {package}") from None
         by_version: dict[Version, list[File]] = defaultdict(list)
         for version, file in filter(None, map(_file, page.packages)):
             if (since or until) and not file.date:
-                raise MlpinError(f"{_without_credentials(self.url)} gives no upload times for {package}")
+                raise MlpinError(f"{without_credentials(self.url)} gives no upload times for {package}")
             if until is None or file.date <= until:
                 by_version[version].append(file)
         found = (_published(package, version, files) for version, files in sorted(by_version.items()))
@@ -143,7 +143,7 @@ class Index:
             return self._download(file, limit, headers)
 
     def _download(self, file: File, limit: int, headers: dict[str, str]) -> bytes:
-        with self._session.get(self._signed(file.url), headers=headers, timeout=TIMEOUT, stream=True) as response:
+        with self._session.get(signed(file.url, self.url), headers=headers, timeout=TIMEOUT, stream=True) as response:
             if response.status_code in (404, 410, 416):
                 raise Unreadable(f"{file.name} is not there as the index lists it")
             response.raise_for_status()
@@ -154,25 +154,26 @@ class Index:
                     raise Unreadable(f"{file.name} is larger than {limit >> 20} MB")
             return bytes(content)
 
-    def _signed(self, url: str) -> str:
-        """The index's credentials go to its own host, and to no other."""
-        index, target = urlsplit(self.url), urlsplit(url)
-        same_host = (target.scheme, target.netloc) == (index.scheme, index.netloc.rpartition("@")[2])
-        return target._replace(netloc=index.netloc).geturl() if same_host else url
-
     @contextmanager
     def _answering(self, job: str) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
-            raise IndexFailure(f"cannot {job} from {_without_credentials(self.url)}: {_reason(error)}") from None
+            raise IndexFailure(f"cannot {job} from {without_credentials(self.url)}: {reason(error)}") from None
 
 
-def _without_credentials(url: str) -> str:
+def signed(url: str, index_url: str) -> str:
+    """The index's credentials go to its own host, and to no other."""
+    index, target = urlsplit(index_url), urlsplit(url)
+    same_host = (target.scheme, target.netloc) == (index.scheme, index.netloc.rpartition("@")[2])
+    return target._replace(netloc=index.netloc).geturl() if same_host else url
+
+
+def without_credentials(url: str) -> str:
     return re.sub(r"(^|(?<=://))(?!\w+://).*@", "", url, count=1)
 
 
-def _reason(error: Exception) -> str:
+def reason(error: Exception) -> str:
     """In our own words, because the libraries' messages quote addresses, credentials included."""
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"it answered {error.response.status_code}"
@@ -204,7 +205,7 @@ def _file(listed: DistributionPackage) -> tuple[Version, File] | None:
             version = parse_sdist_filename(listed.filename)[1]
         else:
             _, version, _, tags = parse_wheel_filename(listed.filename)
-            if not (supports := {support for tag in tags for support in _supports(tag)}):
+            if not (supports := {support for tag in tags for support in supported(tag)}):
                 return None
     except ValueError:  # eggs, zips and installers
         return None
@@ -222,7 +223,7 @@ def _file(listed: DistributionPackage) -> tuple[Version, File] | None:
     )
 
 
-def _supports(tag: Tag) -> Iterator[Support]:
+def supported(tag: Tag) -> Iterator[Support]:
     python = re.fullmatch(r"(cp|py)3(\d*)", tag.interpreter)
     if not python or not re.fullmatch(r"none|abi3|cp3\d+m?", tag.abi):
         return

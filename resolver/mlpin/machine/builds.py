@@ -7,10 +7,21 @@ from dataclasses import dataclass
 
 from mlpin.machine.fit import drivers_for, obstacles
 from mlpin.machine.hardware import Hardware, hardware_of
+from mlpin.machine.markers import has_wheel
 from mlpin.machine.model import Build, Target, cuda_of, is_flavor, numbers, within
 from mlpin.matrix.knowledge import Knowledge
 
-__all__ = ["Build", "Unfit", "build_of", "choose_build", "companion_version", "fitting_builds", "label", "needs"]
+__all__ = [
+    "Build",
+    "Unfit",
+    "build_of",
+    "choose_build",
+    "companion_version",
+    "fitting_builds",
+    "label",
+    "needs",
+    "runnable",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +52,16 @@ def fitting_builds(torch_version: str, target: Target, knowledge: Knowledge) -> 
         return [default]
     found = [build for build in _offered(release, backend, target, hardware) if fits(build)]
     return sorted(found, key=lambda build: _merit(build, target, hardware), reverse=True)
+
+
+def runnable(target: Target, knowledge: Knowledge) -> list[Build]:
+    """The best build of every torch release that installs and runs on the target, oldest first."""
+    chosen = (
+        choose_build(release.version, target, knowledge)
+        for release in knowledge.catalog("torch").releases
+        if not release.state and has_wheel(release, target)
+    )
+    return [build for build in chosen if isinstance(build, Build)]
 
 
 def build_of(version: str, target: Target, knowledge: Knowledge) -> Build | None:

@@ -14,7 +14,7 @@ from typing import Any
 from mlpin.errors import InputError, MlpinError
 from mlpin.machine.gpus import APPLE, find_card, gpu_for
 from mlpin.machine.hardware import Hardware
-from mlpin.machine.model import Gpu, Machine, numbers
+from mlpin.machine.model import Fault, Gpu, Machine, numbers
 from mlpin.machine.visible import Device, visible
 
 DRIVER_SECONDS = 30.0
@@ -46,8 +46,8 @@ def detect(hardware: Hardware, root: Path = Path("/"), seconds: float = DRIVER_S
 
 
 def _with_nvidia(machine: Machine, hardware: Hardware, root: Path, seconds: float) -> Machine:
-    answer = _ask_driver(seconds) if _has_nvml(root) else {"fault": "not-installed"}
-    fault = answer.get("fault")
+    answer: dict[str, Any] = _ask_driver(seconds) if _has_nvml(root) else {"fault": "not-installed"}
+    fault: Fault | None = answer.get("fault")
     devices = [
         Device(gpu, tuple(device["uuids"]))
         for device in answer.get("devices", ())
@@ -80,9 +80,9 @@ def _has_nvml(root: Path) -> bool:
         places = (Path(system, "System32"), Path(programs, "NVIDIA Corporation/NVSMI"))
         return any((place / "nvml.dll").exists() for place in places)
     # Where the loader would look, without loading a library that may hang.
-    folders = [*filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")), root / "usr/lib64", root / "usr/lib"]
+    folders = [*map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(":")), root / "usr/lib64", root / "usr/lib"]
     name = "libnvidia-ml.so.1"
-    return name in _read(root / "etc/ld.so.cache") or any(os.access(Path(each, name), os.F_OK) for each in folders)
+    return name in _read(root / "etc/ld.so.cache") or any(os.access(each / name, os.F_OK) for each in folders)
 
 
 def _ask_driver(seconds: float) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 PLATFORMS = ("linux", "linux-aarch64", "windows", "macos", "macos-x86_64")
+PYTORCH_INDEX = "https://download.pytorch.org/whl"
 
 Vendor = Literal["nvidia", "amd", "apple"]
 Fault = Literal["not-installed", "not-loaded", "mismatch", "no-libcuda", "blocked", "lost", "hung", "failing"]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from mlpin.machine.model import is_flavor
+from mlpin.machine.model import is_flavor, within
 
 _TORCH_VERSION = "torch/version.py"
 _TORCH_ARCHS = "torch/include/ATen/cuda/CUDAConfig.h"
@@ -44,6 +44,12 @@ def bitsandbytes_libraries(names: Iterable[str]) -> list[str]:
     """The CUDA flavors for which there is a library among these files, oldest first."""
     found = (re.search(r"libbitsandbytes_cuda(\d{3})\.(so|dll)$", name) for name in names)
     return sorted({f"cu{match[1]}" for match in found if match})
+
+
+def finds_library(bitsandbytes: str, libraries: Iterable[str], flavor: str) -> bool:
+    """That release looks for torch's exact CUDA; from 0.50 it falls back to another of the same major."""
+    digits = len("cu12") if within(bitsandbytes, "0.50-") else len("cu126")
+    return any(library[:digits] == flavor[:digits] for library in libraries)
 
 
 def _torch(version: str, config: str, cmake: str) -> Stamp:
