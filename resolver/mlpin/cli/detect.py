@@ -18,10 +18,10 @@ from mlpin.errors import InputError, MlpinError
 from mlpin.inputs.environment import python_version
 from mlpin.machine.builds import Build, Unfit, choose_build, needs, runnable
 from mlpin.machine.faults import driver_finding
-from mlpin.machine.markers import has_wheel
 from mlpin.machine.model import PYTORCH_INDEX, Machine, Target
 from mlpin.machine.stored import machine_data
 from mlpin.machine.target import resolve_target
+from mlpin.matrix.conditions import installs_on
 from mlpin.matrix.knowledge import Knowledge
 
 
@@ -63,7 +63,7 @@ def _newest(target: Target, knowledge: Knowledge) -> Build | Unfit:
     if builds := runnable(target, knowledge):
         return next((build for build in reversed(builds) if build.confirmed), builds[-1])
     releases = knowledge.catalog("torch").releases
-    if installable := [release.version for release in releases if has_wheel(release, target)]:
+    if installable := [release.version for release in releases if installs_on(release, target)]:
         return choose_build(installable[-1], target, knowledge)
     return Unfit(f"no torch release has a wheel for Python {target.python} on this platform")
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from mlpin.errors import unknown
 from mlpin.files import cache_dir, write_atomically
-from mlpin.lab import catalog
+from mlpin.lab import build_facts, catalog
 from mlpin.lab.index import CONNECTIONS, File, Index, Published, Unreadable
 from mlpin.lab.wheels import open_archive
 from mlpin.matrix.knowledge import Knowledge
@@ -38,6 +38,8 @@ def refresh(
         problems += unread.values()
         built = catalog.build(releases, lines, covered, unread)
         write_atomically(root / f"derived/releases/{package}.json", catalog.render(built))
+        if package in build_facts.PACKAGES:
+            problems += build_facts.refresh_builds(root, index, package, until)
     if not packages:
         write_atomically(root / "derived/date.json", json.dumps(until) + "\n")
     return problems

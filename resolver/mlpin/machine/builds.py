@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from mlpin.machine.fit import drivers_for, obstacles
 from mlpin.machine.hardware import Hardware, hardware_of
-from mlpin.machine.markers import has_wheel
 from mlpin.machine.model import Build, Target, cuda_of, is_flavor, numbers, within
+from mlpin.matrix.conditions import installs_on
 from mlpin.matrix.knowledge import Knowledge
 
 __all__ = [
@@ -59,7 +59,7 @@ def runnable(target: Target, knowledge: Knowledge) -> list[Build]:
     chosen = (
         choose_build(release.version, target, knowledge)
         for release in knowledge.catalog("torch").releases
-        if not release.state and has_wheel(release, target)
+        if not release.state and installs_on(release, target)
     )
     return [build for build in chosen if isinstance(build, Build)]
 

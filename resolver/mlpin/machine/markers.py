@@ -1,9 +1,8 @@
-"""A target in the terms of installers: PEP 508 markers, wheel tags, and uv's platform names."""
+"""A target in the terms of installers: PEP 508 markers, and uv's platform names."""
 
 from __future__ import annotations
 
 from mlpin.machine.model import Target, numbers
-from mlpin.matrix.catalog import Release
 
 ASSUMED_GLIBC = "2.28"
 """Where none is stated: what current torch wheels need, and what uv assumes."""
@@ -43,17 +42,6 @@ def marker_environment(target: Target) -> dict[str, str]:
 def oldest_glibc(target: Target) -> str | None:
     """None where no machine states one."""
     return min((machine.glibc for machine in target.machines if machine.glibc), key=numbers, default=None)
-
-
-def has_wheel(release: Release, target: Target) -> bool:
-    """Whether the default index has a wheel of the release for the target's platform, glibc and Python."""
-    python, glibc = numbers(target.python), numbers(oldest_glibc(target) or ASSUMED_GLIBC)
-    return any(
-        platform in ("any", target.platform)
-        and numbers(floor) <= glibc
-        and any(numbers(each) <= python if each.endswith("+") else each == target.python for each in pythons.split())
-        for platform, floor, pythons in release.wheels
-    )
 
 
 def uv_platform(target: Target) -> str:

@@ -50,6 +50,7 @@ class Knowledge:
                 found += [read_rule(data, Location(name)) for data in self.toml(name).get("rule", [])]
             if package in self.packages:
                 derived = self.json(f"derived/rules/{package}.json") or []
+                derived += self.json(f"derived/build-rules/{package}.json") or []
                 found += [Rule(**{**data, "breaks": tuple(data["breaks"])}, evidence="derived") for data in derived]
             self._rules[package] = found
         return self._rules[package]
