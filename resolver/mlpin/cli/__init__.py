@@ -76,5 +76,7 @@ def _run(words: list[str]) -> int:
         prog=f"mlpin {words[0]}", description=command.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     command.configure(parser)
-    code: int = command.run(parser.parse_args(words[1:]))
+    code: int = command.run(
+        parser.parse_intermixed_args(words[1:]) if words[0] in ("check", "lock") else parser.parse_args(words[1:])
+    )
     return code

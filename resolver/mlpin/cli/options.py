@@ -18,6 +18,11 @@ def add_tasks(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", action="append", default=[], metavar="NAME", help="see `mlpin tasks`; repeatable")
 
 
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--extra", action="append", default=[], metavar="NAME", help="include a project's extra")
+    parser.add_argument("--group", action="append", default=[], metavar="NAME", help="include a dependency group")
+
+
 def add_target(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("target (defaults: [tool.mlpin], then what is detected)")
     group.add_argument("--python", metavar="PATH", help="an interpreter or an environment")

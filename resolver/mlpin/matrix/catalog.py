@@ -12,7 +12,7 @@ class Release(NamedTuple):
     python: str
     """Requires-Python, or empty."""
     wheels: list[list[str]]
-    """Rows of [platform or "any", lowest glibc or "", Pythons such as "3.9 3.10" or "3.8+"]. None at all: source only."""
+    """Rows of [platform or "any", lowest glibc or "", Pythons such as "3.9 3.10" or "3.8+"]. No row: source only."""
     state: str
     """Empty, "yanked", or "unread" when its files could not be read, so that nothing is known of it."""
 

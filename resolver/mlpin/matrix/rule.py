@@ -5,7 +5,7 @@ A term maps a subject to alternatives joined by `||`:
     a package   PEP 440 specifiers, `*` for any release, or `absent`     `>=0.14,<0.18 || absent`
     python      specifiers                                               `>=3.12`
     platform    names from `machine.model.PLATFORMS`                     `windows || macos`
-    gpu         `none`, a vendor, or specifiers on compute capability    `<8.0 || amd`
+    gpu         `none`, a vendor, a model, or compute capabilities       `<8.0 || amd || H20`
     driver      specifiers on the NVIDIA driver version                  `<525`
     cuda        specifiers on the CUDA of the torch build, or `none`     `==12.9`
     backend     `pypi`, or the name of a build on the PyTorch index      `pypi`
@@ -44,6 +44,10 @@ class Rule:
     """A URL, the ids of recorded runs, or the file in which the need was found."""
     remedy: str = ""
     """A way out other than changing versions."""
+
+    @property
+    def is_silent(self) -> bool:
+        return not self.error and self.evidence in ("ran", "reported")
 
     @property
     def packages(self) -> tuple[str, ...]:

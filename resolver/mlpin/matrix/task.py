@@ -23,9 +23,14 @@ class Task:
     command: tuple[str, ...] = ()
     """A user's own probe, as the words of a command that exits 0 when the task works."""
     checkout: str = ""
-    """A package that the user adds from their own source tree. Its rules count, though it is not locked."""
+    """A package, as `name==version`, that the user adds from their own source. Its rules count; it is not locked."""
     note: str = ""
     """What to do after installing, and what the probes cannot show."""
+
+    def bounds(self) -> list[tuple[str, str]]:
+        """Each requirement, and the reason for its bound or an empty string."""
+        parts = (line.partition(" #") for line in self.requires)
+        return [(requirement.strip(), reason.strip()) for requirement, _, reason in parts]
 
 
 def read_task(name: str, data: object, where: Location) -> Task:

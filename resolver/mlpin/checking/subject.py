@@ -1,0 +1,119 @@
+"""One set of packages that are installed together, from an environment or from dependency files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from mlpin.errors import InputError
+from mlpin.inputs.model import Dependencies, Environment
+from mlpin.inputs.requirement import parse_requirement
+from mlpin.machine.builds import build_of
+from mlpin.machine.diagnose import installed_build
+from mlpin.machine.model import Target
+from mlpin.matrix.conditions import marker_holds
+from mlpin.matrix.knowledge import Knowledge
+from mlpin.matrix.matrix import Context, Matrix, Versions, comes_with_torch, requires
+from mlpin.matrix.rule import Rule
+from mlpin.solver import demands as asked
+from mlpin.solver.demands import Demand
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Subject:
+    label: str
+    target: Target
+    versions: Versions
+    """What is installed or pinned."""
+    closed: bool
+    """Whether that is everything. If not, an installer would pick the rest."""
+    context: Context
+    demands: Sequence[Demand] = ()
+    files: Sequence[Dependencies] = ()
+    environment: Environment | None = None
+
+    @property
+    def is_installed(self) -> bool:
+        """Whether these versions are already on a machine, however they got there."""
+        return self.environment is not None or any(f.kind.startswith(("conda", "pip-list")) for f in self.files)
+
+
+def of_environment(environment: Environment, target: Target, knowledge: Knowledge) -> Subject:
+    versions = {name: package.version for name, package in environment.packages.items()}
+    context = Context(
+        seen=versions,
+        rules=_declared(environment, target),
+        own_metadata=versions.keys(),
+        builds={"torch": installed_build(environment, target, knowledge)} if "torch" in versions else {},
+    )
+    return Subject(
+        label=environment.label, target=target, versions=versions, closed=True, context=context, environment=environment
+    )
+
+
+def of_files(files: Sequence[Dependencies], target: Target, knowledge: Knowledge) -> Subject:
+    demands = asked.of_files(files, target)
+    installed = {demand.wanted.name for demand in demands if demand.installs}
+    pins = asked.pins(demands)
+    versions = {name: version for name, version in pins.items() if name in installed}
+    context = Context(
+        seen=pins,
+        extras=asked.extras(demands),
+        overridden={wanted.name for file in files for wanted in file.overrides},
+    )
+    subject = Subject(
+        label=", ".join(file.path for file in files),
+        target=target,
+        versions=versions,
+        closed=False,
+        context=context,
+        demands=demands,
+        files=files,
+    )
+    subject = with_build(subject, knowledge)
+    missing = _missing(subject, knowledge)
+    # `pip freeze` hides setuptools, and a freeze from another platform has none of this torch's libraries.
+    hidden = {name for name in missing | {"setuptools"} if name == "setuptools" or comes_with_torch(name)}
+    if any(file.generator == "mlpin" for file in files) and not missing:
+        hidden = set()
+    if all(file.listing for file in files):
+        hidden |= missing - knowledge.packages.keys()  # conda has its own names for some
+    elif missing - hidden or installed - pins.keys() or not versions:
+        return subject
+    return replace(subject, versions={**dict.fromkeys(sorted(hidden), ""), **versions}, closed=True)
+
+
+def with_build(subject: Subject, knowledge: Knowledge) -> Subject:
+    """With the torch build that an installer would take for the subject's version."""
+    if not (torch := subject.versions.get("torch")):
+        return subject
+    from_conda = subject.is_installed and not subject.target.torch_backend
+    build = None if from_conda and "+" not in torch else build_of(torch, subject.target, knowledge)
+    seen = {**subject.context.seen, "torch": torch}
+    return replace(subject, context=replace(subject.context, seen=seen, builds={"torch": build}))
+
+
+def _missing(subject: Subject, knowledge: Knowledge) -> set[str]:
+    """What the pinned releases are known to require, and the files do not list."""
+    matrix = Matrix(knowledge, subject.target, subject.context)
+    return {
+        need.name
+        for package, version in subject.versions.items()
+        for need in knowledge.catalog(package).requires
+        if need.name not in subject.versions
+        and not need.extra
+        and matrix.axis(package).mask(need.releases) & matrix.axis(package).bit(version) & matrix.axis(package).listed
+        and marker_holds(need.marker, subject.target)
+    }
+
+
+def _declared(environment: Environment, target: Target) -> list[Rule]:
+    rules = []
+    for package in environment.packages.values():
+        for line in package.requires:
+            with suppress(InputError):  # pip, too, passes over metadata from before PEP 440
+                wanted = parse_requirement(line)
+                if wanted.name != package.name and marker_holds(wanted.marker, target):
+                    rules.append(requires(package.name, f"=={package.version}", wanted.name, wanted.specifier))
+    return rules

@@ -1,0 +1,123 @@
+"""From conflicts to findings: how sure each is, what to call it, and which bounds would clear it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from mlpin.errors import Location
+from mlpin.matrix.axis import as_release, is_version
+from mlpin.matrix.finding import Finding, Severity
+from mlpin.matrix.matrix import UNINSTALLABLE, Conflict, Matrix, Versions, is_import
+from mlpin.matrix.wording import bounds_around, listed
+
+_SEVERITIES = ("error", "warning", "note")
+_NO_CARDS = {"*": "here", "nvidia": "on an NVIDIA GPU"}
+_EVIDENCE = ("declared", "derived", "ran", "reported")
+
+
+def findings(
+    matrix: Matrix, conflicts: Iterable[Conflict], versions: Versions, places: Mapping[str, Location] | None = None
+) -> list[Finding]:
+    """One finding for each conflict that strikes `versions`. `places` says where each package was asked for."""
+    found = {}
+    for conflict in conflicts:
+        labels = {name: versions.get(name) for name in conflict.masks}
+        doubt = _doubt(matrix, conflict, versions) if conflict.fatal else ""
+        finding = describe(matrix, conflict, labels, "error" if conflict.fatal and not doubt else "warning")
+        where = next((places[name] for name in conflict.masks if name in places), None) if places else None
+        found[finding.id, finding.message] = replace(
+            finding, why=f"{finding.why} {doubt}".strip(), fix=_ways_out(matrix, conflict, versions), where=where
+        )
+    return list(found.values())
+
+
+def in_order(found: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Errors first, and among them a broken import before what it would hide."""
+    return tuple(
+        sorted(
+            found,
+            key=lambda f: (_SEVERITIES.index(f.severity), _EVIDENCE.index(f.evidence), "imported" not in f.message),
+        )
+    )
+
+
+def describe(matrix: Matrix, conflict: Conflict, labels: Mapping[str, str | None], severity: Severity) -> Finding:
+    """`labels` has the words for the releases of each package, and None for one that is absent."""
+    rule = conflict.rule
+    return Finding(
+        id=rule.id,
+        severity=severity,
+        packages=tuple(conflict.masks),
+        message=_message(matrix, conflict, labels),
+        why=rule.why,
+        error=rule.error,
+        evidence=rule.evidence,
+        source=rule.source,
+        remedy=rule.remedy,
+    )
+
+
+def _message(matrix: Matrix, conflict: Conflict, labels: Mapping[str, str | None]) -> str:
+    rule, target = conflict.rule, matrix.target
+    first, *others = conflict.masks
+    subject = f"{first} {labels[first] or ''}".strip()
+    if rule.evidence == "declared" and others:
+        needed = others[0] + rule.when[others[0]].removeprefix("not ")
+        found = labels[others[0]]
+        return f"{subject} requires {needed}, " + (f"not {found}" if found else "which is not installed")
+    present = [f"{name} {labels[name]}".strip() for name in others if labels[name] is not None]
+    absent = [name for name in others if labels[name] is None]
+    cards = listed(list(dict.fromkeys(str(gpu) for machine in target.machines for gpu in machine.gpus or ())))
+    drivers = listed(list(dict.fromkeys(machine.driver for machine in target.machines if machine.driver)))
+    clauses = (
+        present and f"with {listed(present)}",
+        absent and f"without {listed(absent, last='or')}",
+        "platform" in rule.when and f"on {target.platform}",
+        "python" in rule.when and f"with Python {target.python}",
+        "gpu" in rule.when and (f"on {cards}" if cards else _no_card(rule.when["gpu"])),
+        "driver" in rule.when and f"under driver {drivers}",
+    )
+    setting = "".join(f" {clause}" for clause in clauses if clause)
+    if UNINSTALLABLE in rule.breaks:
+        return f"{subject} {'has no wheel' if rule.evidence == 'declared' else 'cannot run'}{setting}"
+    if is_import(rule) and (rule.evidence == "derived" or "Import" in rule.error or "ModuleNotFound" in rule.error):
+        return f"{subject} cannot be imported{setting}"
+    if is_import(rule):
+        return f"{subject} {'goes silently wrong' if rule.is_silent else 'fails'}{setting}"
+    return f"{subject}{setting} {'silently breaks' if rule.is_silent else 'breaks'} {listed(rule.breaks)}"
+
+
+def _no_card(term: str) -> str:
+    return "without a GPU" if "none" in term else "on an NVIDIA GPU" if "nvidia" in term else "on this target"
+
+
+def _doubt(matrix: Matrix, conflict: Conflict, versions: Versions) -> str:
+    """Why a conflict that was worked out for other releases may not hold for these. Empty if it does."""
+    if conflict.rule.evidence == "declared":
+        return ""
+    for name, mask in conflict.masks.items():
+        axis, version = matrix.axis(name), versions.get(name, "")
+        if not (axis.covered and is_version(version)) or name in matrix.context.own_links:
+            continue
+        bit = axis.bit(version)
+        unreleased = ".dev" in version and str(as_release(version)) != version
+        if unreleased and bit > 1 and not mask & bit >> 1:
+            return f"{name} {version} may have been built before that change."
+        unread = conflict.rule.evidence == "derived" and axis.release(bit).state == "unread"
+        if unread and mask & axis.listed != axis.listed and not (mask & bit >> 1 and mask & axis.listed & bit << 1):
+            return f"That is so in the nearest known release; {name} {version} itself has not been read."
+    return ""
+
+
+def _ways_out(matrix: Matrix, conflict: Conflict, versions: Versions) -> tuple[str, ...]:
+    ways = []
+    for name, mask in conflict.masks.items():
+        axis, term = matrix.axis(name), conflict.rule.when.get(name, "*")
+        if term.startswith("not "):
+            ways.append(name + term.removeprefix("not "))
+        elif name not in versions:
+            ways.append(name)
+        elif conflict.rule.evidence != "declared":
+            ways += [name + bound for bound in bounds_around(axis, mask, axis.bit(versions[name]))]
+    return tuple(ways)

@@ -1,0 +1,100 @@
+"""What the user asked for, as masks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mlpin.errors import Location
+from mlpin.inputs.model import Dependencies, Wanted
+from mlpin.inputs.requirement import parse_requirement
+from mlpin.machine.model import Target
+from mlpin.matrix.conditions import marker_holds
+from mlpin.matrix.matrix import Matrix
+from mlpin.matrix.task import Task
+from mlpin.solver.problem import Domains, choosable
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    wanted: Wanted
+    origin: str
+    """Who asks: `requirements.txt:3`, `task ppo-gptj`, `the command line`."""
+    reason: str = ""
+    installs: bool = True
+    """False for a constraint, which binds only if something else brings the package in."""
+    negotiable: bool = True
+    """False where a fix must not move it, as with the bounds of a task."""
+
+    def __str__(self) -> str:
+        asks = f"{self.origin} asks for {self.wanted.name}{self.wanted.specifier}"
+        return f"{asks} ({self.reason})" if self.reason else asks
+
+
+def of_files(files: Iterable[Dependencies], target: Target) -> list[Demand]:
+    """An override stands in for whatever else is asked of its package."""
+    files = list(files)
+
+    def read(wanted: Iterable[Wanted], installs: bool) -> list[Demand]:
+        return [Demand(w, str(w.where), installs=installs) for w in wanted if marker_holds(w.marker, target)]
+
+    overrides = read((wanted for file in files for wanted in file.overrides), False)
+    overruled = {demand.wanted.name for demand in overrides}
+    asked = [demand for file in files for demand in read(file.requirements, True) + read(file.constraints, False)]
+    return overrides + [unbound(demand) if demand.wanted.name in overruled else demand for demand in asked]
+
+
+def of_tasks(tasks: Iterable[Task], target: Target) -> list[Demand]:
+    return [
+        Demand(wanted, f"task {task.name}", reason, negotiable=False)
+        for task in tasks
+        for text, reason in task.bounds()
+        if marker_holds((wanted := parse_requirement(text)).marker, target)
+    ]
+
+
+def unbound(demand: Demand) -> Demand:
+    """The same package, at any release from the index."""
+    wanted = demand.wanted
+    return Demand(
+        Wanted(name=wanted.name, extras=wanted.extras, where=wanted.where), demand.origin, "", demand.installs
+    )
+
+
+def pins(demands: Iterable[Demand]) -> dict[str, str]:
+    """The exact versions among the demands. A package from an address has an empty one, unless that gives it away."""
+    exact = (demand.wanted for demand in demands if demand.wanted.pin or demand.wanted.url)
+    return {wanted.name: wanted.pin or "" for wanted in exact}
+
+
+def extras(demands: Iterable[Demand]) -> dict[str, set[str]]:
+    asked: dict[str, set[str]] = {}
+    for demand in demands:
+        asked.setdefault(demand.wanted.name, set()).update(demand.wanted.extras)
+    return asked
+
+
+def places(demands: Iterable[Demand]) -> dict[str, Location]:
+    """Where each package is asked for; the line with a bound, if there are several."""
+    ranked = sorted(demands, key=lambda demand: bool(demand.wanted.specifier))
+    return {demand.wanted.name: demand.wanted.where for demand in ranked if demand.wanted.where}
+
+
+def domains(matrix: Matrix, demands: Iterable[Demand]) -> Domains:
+    """The states that meet the demands. An uncovered package is a variable only if its version is known."""
+    asked: dict[str, list[Demand]] = {}
+    for demand in demands:
+        asked.setdefault(demand.wanted.name, []).append(demand)
+    found = {}
+    for name, own in asked.items():
+        axis, pin = matrix.axis(name), pins(own).get(name)
+        if pin is None and not axis.covered:
+            continue
+        mask = choosable(matrix, name) if pin is None else axis.bit(pin)
+        each = [axis.mask(demand.wanted.specifier) | axis.unknown for demand in own]
+        if pin is None:  # a range that lies wholly outside the catalog is the installer's business
+            mask = axis.unknown if any(not allowed & mask for allowed in each) else mask
+        for allowed in each:
+            mask &= allowed
+        found[name] = mask if any(demand.installs for demand in own) else mask | axis.absent
+    return found

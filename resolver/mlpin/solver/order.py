@@ -1,0 +1,71 @@
+"""Which releases to try first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date
+from functools import cache
+
+from mlpin.matrix.axis import Axis
+from mlpin.matrix.matrix import Matrix
+from mlpin.solver.problem import Order
+
+
+def day(text: str) -> int:
+    return date.fromisoformat(text).toordinal()
+
+
+def day_of(axis: Axis, bit: int) -> int:
+    """When a release came out. One that the catalog lacks takes the date of its neighbour."""
+    at = min(bit.bit_length(), len(axis.releases)) - 1
+    near = (release.date for release in (*axis.releases[at : at + 2], *axis.releases[max(at - 1, 0) : at]))
+    return day(next(filter(None, near), "2000-01-01"))
+
+
+def ordering(matrix: Matrix, first: Mapping[str, int], rest: Callable[[str], list[int]]) -> Order:
+    """A package's bit in `first`, or else absence; then what `rest` lists; an unknown version last."""
+    ranked = cache(rest)
+
+    def order(name: str, mask: int) -> Iterator[int]:
+        axis = matrix.axis(name)
+        for bit in (first.get(name, 0), axis.absent):
+            if mask & bit:
+                mask ^= bit
+                yield bit
+        if mask & axis.listed:
+            yield from filter(mask.__and__, ranked(name))
+        if mask & axis.unknown:
+            yield axis.unknown
+
+    return order
+
+
+def as_of(axis: Axis, when: str) -> list[int]:
+    """The newest release of that day, then older ones, then later ones."""
+    late = [release.date > when for release in axis.releases]
+    positions = range(len(late))
+    return [1 << at for at in reversed(positions) if not late[at]] + [1 << at for at in positions if late[at]]
+
+
+def around(axis: Axis, bit: int) -> list[int]:
+    """The nearest patches of a release, then the series nearest in time, each with its last patch first."""
+    series = [version.split(".", 2)[:2] for version in axis.versions]
+    starts = [0] * len(series)
+    for at in range(len(series)):
+        starts[at] = starts[at - 1] if at and series[at] == series[at - 1] else day_of(axis, 1 << at)
+    here = bit.bit_length() - 1
+
+    def distance(at: int) -> tuple[int, int, int]:
+        return (0, abs(at - here), -at) if series[at] == series[here] else (1, abs(starts[at] - starts[here]), -at)
+
+    return [1 << at for at in sorted(range(len(series)), key=distance)]
+
+
+def staying_near(matrix: Matrix, current: Mapping[str, int], when: str = "9999") -> Order:
+    """Keep `current`, or move as little as possible. What it lacks is taken as of a date, by default the newest."""
+
+    def rest(name: str) -> list[int]:
+        axis = matrix.axis(name)
+        return around(axis, current[name]) if current.get(name, 0) & axis.listed else as_of(axis, when)
+
+    return ordering(matrix, current, rest)
