@@ -70,7 +70,8 @@ class Dependencies:
     listing: bool = False
     """Whether the format lists everything installed (a lock, `pip list`), so that what it omits is absent."""
     generator: str = ""
-    """What wrote a requirements file: `mlpin`, `pip-compile`, `uv pip compile`, `uv export`, or `hashes` if unknown."""
+    """What wrote a requirements file: `mlpin`, `pip-compile`, `uv pip compile`, `uv export`; or a pylock's writer."""
+    hashed: bool = False
     requirements: tuple[Wanted, ...] = ()
     constraints: tuple[Wanted, ...] = ()
     overrides: tuple[Wanted, ...] = ()
@@ -78,6 +79,8 @@ class Dependencies:
     """Specifiers for the Python version, where the file states it."""
     torch_backend: str | None = None
     """The torch build that the file selects through an index address, a conda package or a uv source."""
+    torch_backends: tuple[tuple[str, str], ...] = ()
+    """Builds that it selects only on some targets, as (marker, build). One whose marker holds goes before the above."""
     cuda_toolkit: str | None = None
     """The CUDA version of a Dockerfile's base image."""
     index_options: tuple[str, ...] = ()
@@ -85,6 +88,8 @@ class Dependencies:
     skipped: tuple[Skipped, ...] = ()
     includes: tuple[str, ...] = ()
     """The other files that were read into this one."""
+    stands_for: tuple[Dependencies, ...] = ()
+    """The loose files in whose place this lock is judged."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -88,6 +88,31 @@ def all_of(*markers: str) -> str:
     )
 
 
+def hull(sides: list[str]) -> str:
+    """PEP 440 has no `or`, so this spans the alternatives, from the lowest one's floor to the highest one's top."""
+    if len(sides) == 1:
+        return sides[0]
+    ordered = sorted(sides, key=lambda side: [(len(part), part) for part in re.findall("[0-9]+", side)])
+    floors, tops = (side.split(",") for side in (ordered[0], ordered[-1]))
+    bounds = [clause for clause in floors if clause.startswith(">")]
+    bounds += [">=" + clause[2:].removesuffix(".*") for clause in floors if clause.startswith(("==", "~="))]
+    bounds += [clause for clause in tops if clause.startswith("<")]
+    for clause in tops:
+        if series := re.fullmatch(r"==([0-9.]*?)([0-9]{1,20})\.\*|~=([0-9.]*?)([0-9]{1,20})\.[0-9]+", clause):
+            bounds.append(f"<{series[1] or series[3] or ''}{int(series[2] or series[4]) + 1}")
+        elif clause.startswith("=="):
+            bounds.append("<=" + clause[2:])
+    return ",".join(bound.partition("+")[0] for bound in bounds) if all(sides) else ""
+
+
+def vcs_url(repository: str, revision: str, subdirectory: str, system: str = "git") -> str:
+    """The address in pip's form, from the parts that other tools keep apart."""
+    if "://" not in repository:  # git@host:path
+        repository = "ssh://" + repository.replace(":", "/", 1)
+    url = f"{system}+{repository.removeprefix(f'{system}+')}" + (revision and f"@{revision}")
+    return url + (subdirectory and f"#subdirectory={subdirectory}")
+
+
 def wheel_release(url: str) -> tuple[str, str] | None:
     """The name and version in the address of a wheel."""
     from urllib.parse import unquote

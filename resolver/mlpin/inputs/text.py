@@ -6,6 +6,7 @@ import codecs
 from pathlib import Path
 
 from mlpin.errors import InputError, Location
+from mlpin.report.redact import redact
 
 MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 32
@@ -52,5 +53,6 @@ def too_deep(where: Location) -> InputError:
 
 
 def brief(text: str) -> str:
-    """A user's text, short enough for a message."""
+    """A user's text, fit for a message. It is redacted first: cut short, a credential may not look like one."""
+    text = redact(text[:10_000])
     return text if len(text) <= 200 else text[:200] + "..."

@@ -19,7 +19,7 @@ _TOKEN = re.compile(
       | [\[\]{}=,\n] | [^\s\[\]{}=,\#"'.]+''',
     re.VERBOSE | re.DOTALL,
 )
-_KINDS = {dict: "a table", list: "a list", str: "a string, in quotes"}
+_KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "a string, in quotes"}
 
 
 class Span(NamedTuple):

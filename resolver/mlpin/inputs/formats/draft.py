@@ -27,11 +27,12 @@ class Draft:
     selection: Selection
     listing: bool = False
     generator: str = ""
+    hashed: bool = False
     requirements: list[Wanted] = field(default_factory=list)
     constraints: list[Wanted] = field(default_factory=list)
     overrides: list[Wanted] = field(default_factory=list)
     python: str = ""
-    torch_backend: str | None = None
+    torch_backends: list[tuple[str, str]] = field(default_factory=list)
     cuda_toolkit: str | None = None
     index_options: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
@@ -42,6 +43,19 @@ class Draft:
     reading: list[Path] = field(default_factory=list)
     """The chain of includes that led here."""
     seen: set[tuple[Path, object]] = field(default_factory=set)
+    local_names: dict[Path, str] = field(default_factory=dict)
+    """The name of each local project met so far, by folder."""
+    as_dependency: bool = False
+    """Whether the project is being read for another's sake, so that its groups and overrides do not count."""
+
+    def require(self, wanted: Wanted) -> None:
+        """Add a requirement and, if it is a local project, what that project requires."""
+        if wanted.url and ("://" not in wanted.url or wanted.url.startswith("file:")):
+            from mlpin.inputs.formats.local import require_local
+
+            require_local(self, wanted)
+        else:
+            self.requirements.append(wanted)
 
     def skip(self, text: str, reason: str, where: Location) -> None:
         self.skipped.append(Skipped(brief(text), reason, where))
@@ -69,42 +83,43 @@ class Draft:
         """Whether this extra or group is to be read. One that is not is listed as skipped."""
         self.offered[kind].add(canonical(name))
         chosen = default or canonical(name) in (self.selection.extras if kind == "extra" else self.selection.groups)
-        if not chosen:
+        if not chosen and not self.as_dependency:
             self.skip(f"{kind} {name}", f"not selected; --{kind} {name} reads it", where)
         return chosen
 
     def finish(self, path: Path, kind: str) -> Dependencies:
+        builds = self.builds()
         return Dependencies(
             path=str(path),
             kind=kind,
             listing=self.listing,
             generator=self.generator,
+            hashed=self.hashed,
             requirements=tuple(dict.fromkeys(self.requirements)),
             constraints=tuple(self.constraints),
             overrides=tuple(self.overrides),
             python=self.python,
-            torch_backend=self._torch_backend(),
+            torch_backend=next((backend for marker, backend in builds if not marker), None),
+            torch_backends=tuple(build for build in builds if build[0]),
             cuda_toolkit=self.cuda_toolkit,
             index_options=tuple(dict.fromkeys(self.index_options)),
             skipped=tuple(dict.fromkeys(self.skipped)),
             includes=tuple(self.includes),
         )
 
-    def _torch_backend(self) -> str | None:
+    def builds(self) -> list[tuple[str, str]]:
+        """The torch builds that the file selects, each after the marker under which it does; the clearest first."""
         torch = [wanted for wanted in (*self.requirements, *self.constraints) if wanted.name == "torch"]
-        for wanted in torch:
-            if not wanted.marker and (local := re.search(rf"\+({_BACKEND})\b", wanted.specifier)):
-                return local[1]
-        if self.torch_backend:
-            return self.torch_backend
+        builds = [(one.marker, local[1]) for one in torch if (local := re.search(rf"\+({_BACKEND})\b", one.specifier))]
+        builds += self.torch_backends
         # Beside the default index, an installer takes the highest version from either. A CUDA index stops
         # at some release, so it supplies torch only when torch is pinned.
         pinned = any(wanted.pin for wanted in torch)
         for option in reversed(self.index_options):
             backend = backend_of([option])
             if backend and (pinned or backend == "cpu" or option.startswith("--index-url")):
-                return backend
-        return None
+                builds.append(("", backend))
+        return list(dict.fromkeys(builds))
 
 
 def backend_of(urls: Iterable[str]) -> str | None:
