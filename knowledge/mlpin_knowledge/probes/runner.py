@@ -86,6 +86,7 @@ def main(events: Path, probes: list[str]) -> None:
         failed = False
         for stage in import_module(f"{PACKAGE}.{probe.replace('-', '_')}").stages():
             emit(probe=probe, stage=stage.__name__, state="started")
+            gc.freeze()  # each trainer asks for a collection, which would walk all of torch again
             environ, state, text = dict(os.environ), "passed", ""
             try:
                 stage()
