@@ -44,11 +44,11 @@ def companion_findings(
                 yield from _mixed(package, version, flavor, build, sure=proven)
     if "flash-attn" in versions:
         yield from _flash_attn_wheel(versions["flash-attn"], build)
-    if build.cuda:
-        yield from _compiler(versions, build, target, environment)
     if environment:
         yield from _undefined_symbols(versions, build, environment)
-        if build.cuda and all(machine.gpus != () for machine in target.machines):
+    if build.cuda and any(machine.gpus != () for machine in target.machines):
+        yield from _compiler(versions, build, target, environment)
+        if environment:
             yield from _bitsandbytes(build, target, knowledge, environment)
             yield from _shadowed(environment)
 

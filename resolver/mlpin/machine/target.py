@@ -72,7 +72,7 @@ def recorded(target: Target) -> TargetOptions:
     return TargetOptions(
         python_version=target.python,
         platform=target.platform,
-        gpu=("none",) if all(machine.gpus == () for machine in target.machines) else tuple(dict.fromkeys(gpus)),
+        gpu=("none",) if all(machine.gpus == () for machine in target.machines) else tuple(sorted(set(gpus))),
         driver=shared,
         glibc=oldest_glibc(target),
         torch_backend=target.torch_backend,
