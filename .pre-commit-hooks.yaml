@@ -6,8 +6,8 @@
   require_serial: true
   files: |
     (?xi)(^|/)(
-        [^/]*(requirements?|constraints|freeze|(pip|conda)[-_]?list)[^/]*\.(txt|in|lock)
-      | reqs[^/]*\.(txt|in)
+        [^/]*(requirements?|constraints|(pip|conda)[-_]?(list|freeze))[^/]*\.(txt|in|lock)
+      | (freeze|reqs[^/]*)\.(txt|in|lock)
       | requirements/[^/]+\.(txt|in)
       | pyproject\.toml | setup\.cfg
       | pylock(\.[^./]+)?\.toml | (uv|poetry)\.lock

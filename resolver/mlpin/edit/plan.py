@@ -36,7 +36,8 @@ class Edit:
             data.decode(encoding_of(data), "replace").lstrip("\ufeff").splitlines()
             for data in (self.before, self.after)
         )
-        return redact("\n".join(difflib.unified_diff(old, new, str(self.path), str(self.path), n=2, lineterm="")))
+        lines = difflib.unified_diff(old, new, str(self.path), str(self.path), n=2, lineterm="")
+        return redact("".join(f"{line}\n" for line in lines))
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ _NAMES = {
     "pylock": r"pylock(\.[^.]+)?\.toml",
     "conda-environment": r"(.*[-_.])?(environment|conda|env)([-_.].*)?\.ya?ml",
     "dockerfile": r"(docker|container)file([-_.].*)?(?<!\.dockerignore)(?<!\.md)(?<!\.py)|.*\.dockerfile",
-    "requirements": r".*(requirements?|constraints|freeze|(pip|conda)[-_]?list).*\.(txt|in|lock)|reqs.*\.(txt|in)",
+    "requirements": r"(.*(requirements?|constraints|(pip|conda)[-_]?(list|freeze)).*|freeze|reqs.*)\.(txt|in|lock)",
 }
 _UNREAD = ("Pipfile", "Pipfile.lock", "pdm.lock", "pixi.toml", "pixi.lock", "conda-lock.yml")
 _NOT_OURS = {"__pycache__", "build", "dist", "node_modules", "site-packages", "dist-packages", "wandb", "mlruns"}

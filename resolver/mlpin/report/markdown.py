@@ -40,7 +40,7 @@ def _finding(finding: Finding) -> str:
 def _text(text: str) -> str:
     """On one line, with nothing left that would be markup. A mention, as of `@name`, is only inert as code."""
     pieces = re.split(r"((?<!\S)@[\w/-]+)", _line(text))
-    escaped = (re.sub(r"[\\`*_\[\]<>&|~#$]|^[-+]|(?<=^\d)[.)]", r"\\\g<0>", piece) for piece in pieces)
+    escaped = (re.sub(r"[\\`*_\[\]<>&|~#$]|^[-+]|(?<=\d)[.)](?= )", r"\\\g<0>", piece) for piece in pieces)
     return "".join(_code(pieces[at]) if at % 2 else piece for at, piece in enumerate(escaped))
 
 

@@ -8,8 +8,8 @@ import re
 MASK = "****"
 
 # A password may hold a raw `/` or `@`. A port, as in host:8080/repository.git@main, is not one.
-_USER_INFO = re.compile(r"""(?<=://)(?:[^\s/@:\[]*:(?![0-9]+/)[^\s@]{0,4096}@)?(?:[^\s/@'"]*@)*(?<=@)""")
-_HARMLESS_USER = re.compile(r"git@|(?:\$\{\w+\}|[\w.-]+(?=:\$))(?::\$\{\w+\})?@")
+_USER_INFO = re.compile(r"""(?<=://)(?:[^\s/:\[]*:(?![0-9]+/)[^\s@]{0,4096}@)?(?:[^\s/@'"]*@)*(?<=@)""")
+_HARMLESS_USER = re.compile(r"git@(?:[\w.-]+:[\w./-]+\.git@)?|(?:\$\{\w+\}|[\w.-]+(?=:\$))(?::\$\{\w+\})?@")
 _IN_QUERY = re.compile(
     r"""([?&;][\w.-]{0,40}(?:token|key|secret|sig|signature|pass|password|auth|credential|jwt)=)(?!\$\{)[^\s&#'"]+""",
     re.IGNORECASE,

@@ -57,11 +57,14 @@ _NATIVE = re.compile(
 )
 _PYTHON_BUILD = re.compile(r"(?<![a-z])py(?:[0-9h_*]|$)")
 _CONDA_ONLY = ("numpy-base", "pyarrow-core", "python-abi", "mkl-service", "mkl-fft", "mkl-random")
-_SPEC = re.compile(r"(?:\S*::)?([\w.-]+)\s*([^\[]*)(?:\[.*\])?")
+_SPEC = re.compile(r"(?:\S*::)?([\w.-]+)\s*([^\[]*)(?:\[(.*)\])?")
 _CLAUSE = re.compile(r"([<>!~=]=?|)([^,]+)")
 
 
 def read_environment_yml(draft: Draft, path: Path, text: str) -> None:
+    if "dependencies" not in text:  # such as the settings of a reinforcement-learning environment
+        draft.skip(path.name, "has no `dependencies:`, so it is not a conda environment", Location(str(path)))
+        return
     import yaml
 
     def at(node: Node) -> Location:
@@ -117,7 +120,9 @@ def add_spec(draft: Draft, spec: str, where: Location) -> None:
     if not (parsed := _SPEC.fullmatch(spec.strip())):
         draft.skip(spec, "not a conda package that mlpin can read", where)
         return
-    versions, *build = re.split(r"\s+|(?<=[\w*])=", re.sub(r"\s*([<>!~=,|])\s*", r"\1", " ".join(parsed[2].split())))
+    bracketed = re.search(r"""version=["']?([^"']*)""", parsed[3] or "")
+    given = " ".join((bracketed[1] if bracketed else parsed[2]).split())
+    versions, *build = re.split(r"\s+|(?<=[\w*])=", re.sub(r"\s*([<>!~=,|])\s*", r"\1", given))
     sides = [
         ",".join(_clause(operator, version, bool(build)) for operator, version in _CLAUSE.findall(side))
         for side in versions.split("|")

@@ -71,6 +71,7 @@ def run_install(
 ) -> None:
     """Update `installed`. `locate` finds the project's file for a path that the command sees."""
     draft.requirements, indexes_before = [], len(draft.index_options)
+    builds, draft.torch_backends = draft.torch_backends, []
     draft.python = f"=={command.python}.*" if command.python else draft.python
     for option, value, where in _arguments(command):
         if "$" in value and "://" not in value:
@@ -84,14 +85,16 @@ def run_install(
     # An index on one command serves that command alone.
     own, draft.index_options[indexes_before:] = draft.index_options[indexes_before:], []
     draft.index_options += [option for option in own if not backend_of([option])]
-    upgrade = any(word in ("-U", "--upgrade", "--force-reinstall") for word, _ in command.words)
+    upgrade = any(re.fullmatch("-[qv]*U.*|--upgrade|--force-reinstall", word) for word, _ in command.words)
     fresh: dict[str, list[Wanted]] = {}
     for wanted in draft.requirements:
         if upgrade or not _is_met(wanted, installed.get(wanted.name, [])):
             fresh.setdefault(wanted.name, []).append(wanted)
-    if "torch" in fresh and command.installer == "pip":
-        draft.torch_backends = Draft(selection=draft.selection, requirements=fresh["torch"], index_options=own).builds()
+    if "torch" in fresh:
+        by_pip = Draft(selection=draft.selection, requirements=fresh["torch"], index_options=own).builds()
+        builds = draft.torch_backends or by_pip
     installed |= fresh
+    draft.torch_backends = builds if "torch" in installed else []
 
 
 def _arguments(command: Command) -> Iterator[tuple[str, str, Location]]:

@@ -107,7 +107,7 @@ def _strings(draft: Draft, document: Document, *key: str) -> list[Key]:
 
 def _with_sources(draft: Draft, document: Document, wanted: Wanted, keys: list[Key], chosen: Selection) -> list[Wanted]:
     """The requirement as `[tool.uv.sources]` redirects it. Where no source's marker holds, the index supplies it."""
-    redirected, everywhere = [], False
+    redirected, covered = [], []
     for key in keys:
         extra, group = canonical(document.text(*key, "extra")), canonical(document.text(*key, "group"))
         if (extra and extra not in chosen.extras) or (group and group not in chosen.groups):
@@ -121,11 +121,16 @@ def _with_sources(draft: Draft, document: Document, wanted: Wanted, keys: list[K
             editable = bool(document.get(*key, "editable") or document.get(*key, "workspace"))
             specifier, both = f"=={wheel[1]}" if wheel else "", all_of(wanted.marker, marker)
             redirected.append(replace(wanted, url=url, specifier=specifier, marker=both, editable=editable))
-            everywhere |= not marker
+            covered.append(marker)
         else:
             draft.skip(wanted.name, "its source was not found", document.where(*key))
-            everywhere = True
-    return redirected if everywhere else [*redirected, wanted]
+            covered.append(marker)
+    if not covered or not all(covered):
+        return redirected if covered else [wanted]
+    from mlpin.inputs.formats.reach import EVERYWHERE, marker_for, targets
+
+    rest = EVERYWHERE & ~targets(" or ".join(covered), chosen, document.where(*keys[0]))
+    return [*redirected, replace(wanted, marker=all_of(wanted.marker, marker_for(rest)))] if rest else redirected
 
 
 def _source_url(document: Document, key: Key, name: str) -> str:
