@@ -33,6 +33,7 @@ def changed(where, **fields):
         ("torch==2.5.1", target("RTX 5090"), {"torch-no-kernel": "error"}),  # no build of it runs
         ("torch==2.14.1", target("V100"), {"torch-no-kernel": "warning"}),  # +cu126 meets this pin too
         ("torch==2.14.1", target("V100", torch_backend="cu126"), {}),
+        ("torch==2.14.1 nvidia-cuda-runtime==13.0.96", target("V100"), {"torch-no-kernel": "error"}),
         ("torch==1.7.1+cu101", target("RTX 3090"), {"torch-no-kernel": "error"}),
         ("torch==2.7.0.dev20250301+cu128", target("RTX 5090"), {}),
         ("torch==2.3.0a0+ebedce2", target("RTX 5090"), {}),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -32,10 +33,9 @@ def hardware_findings(
     """`versions` may carry local versions. With an environment, its files count and the versions only label them."""
     version = versions.get("torch")
     build = installed_build(environment, target, knowledge) if environment else None
-    # Only a local version, or the files, prove the build. A bare pin is also met by every build on the PyTorch index.
-    proven = build is not None or "+" in (version or "") or target.torch_backend is not None
-    if version and not build:
-        build = build_of(version, target, knowledge)
+    proven = build is not None
+    if version and not build and (build := build_of(version, target, knowledge)):
+        proven = _is_settled(build, versions, target)
 
     found = []
     for machine in target.machines:
@@ -49,6 +49,13 @@ def hardware_findings(
             found += _unpublished(build, target, knowledge)
         found += _no_bf16(build, target)
     return list({finding.id: finding for finding in reversed(found)}.values())[::-1]
+
+
+def _is_settled(build: Build, versions: Mapping[str, str], target: Target) -> bool:
+    """Every build on the PyTorch index meets a bare pin too, unless the CUDA runtime is pinned beside it."""
+    runtimes = (version for name, version in versions.items() if re.fullmatch(r"nvidia-cuda-runtime(-cu\d+)?", name))
+    same_runtime = any(numbers(version)[:2] == numbers(build.cuda or "") for version in runtimes)
+    return bool(build.local or target.torch_backend or same_runtime)
 
 
 def _build_findings(build: Build, proven: bool, target: Target, knowledge: Knowledge) -> Iterator[Finding]:
@@ -69,6 +76,8 @@ def _build_findings(build: Build, proven: bool, target: Target, knowledge: Knowl
             why += " It is what the default index installs for this pin; a build from another index may be in use."
         elif not siblings:
             why += f" No {'other ' if proven else ''}published build of torch {build.torch} runs here."
+        if ways_out and (first := ways_out[0]).backend != "pypi":
+            why += f" {first.version} runs, from {PYTORCH_INDEX}/{first.backend}."
         sure = any(obstacle.certain for obstacle in met) and (proven or not siblings) and kind != "no-gpu-support"
         severity: Severity = "error" if sure else "warning"
         yield Finding(
@@ -96,15 +105,14 @@ def _nearest(build: Build, target: Target, knowledge: Knowledge) -> list[Build]:
 
 def _remedy(kind: Kind, ways_out: list[Build], target: Target) -> str:
     steps = []
-    if ways_out and (first := ways_out[0]).backend != "pypi":
-        steps.append(f"pip install torch=={first.version} --index-url {PYTORCH_INDEX}/{first.backend}")
     if kind.startswith("driver"):
         steps.append("change the driver" + (" in Windows" if any(machine.wsl for machine in target.machines) else ""))
     if kind == "no-kernel" and any(len(set(machine.gpus or ())) > 1 for machine in target.machines):
         steps.append("hide that card with CUDA_VISIBLE_DEVICES")
     if kind != "glibc-too-old" and target.platform == "linux-aarch64" and not ways_out:
         steps.append("on a Jetson, use NVIDIA's own torch build for your JetPack")
-    return "; or ".join(steps)
+    text = "; or ".join(steps)
+    return text and f"{text[0].upper()}{text[1:]}."
 
 
 def _unpublished(build: Build, target: Target, knowledge: Knowledge) -> Iterator[Finding]:
