@@ -105,6 +105,10 @@ class Matrix:
         state = {name: self.axis(name).bit(version) for name, version in versions.items()}
 
         def possible(rule: Rule) -> bool:
+            # A rule on the torch build speaks of a package's usual wheel, and vllm 0.21.0+cu129 is another.
+            first = next(iter(rule.when))
+            if first != "torch" and "+" in versions.get(first, "") and not BUILD_SUBJECTS.isdisjoint(rule.when):
+                return False
             return all(
                 subject in state
                 or subject in MACHINE_SUBJECTS

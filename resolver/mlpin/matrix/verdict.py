@@ -9,10 +9,10 @@ from mlpin.errors import Location
 from mlpin.matrix.axis import as_release, is_version
 from mlpin.matrix.finding import Finding, Severity
 from mlpin.matrix.matrix import UNINSTALLABLE, Conflict, Matrix, Versions, is_import
+from mlpin.matrix.rule import BUILD_SUBJECTS
 from mlpin.matrix.wording import bounds_around, listed
 
 _SEVERITIES = ("error", "warning", "note")
-_NO_CARDS = {"*": "here", "nvidia": "on an NVIDIA GPU"}
 _EVIDENCE = ("declared", "derived", "ran", "reported")
 
 
@@ -118,6 +118,8 @@ def _ways_out(matrix: Matrix, conflict: Conflict, versions: Versions) -> tuple[s
             ways.append(name + term.removeprefix("not "))
         elif name not in versions:
             ways.append(name)
+        elif name == "torch" and not BUILD_SUBJECTS.isdisjoint(conflict.rule.when):
+            continue  # only this release's build was worked out, so the mask says nothing of its neighbours
         elif conflict.rule.evidence != "declared":
             ways += [name + bound for bound in bounds_around(axis, mask, axis.bit(versions[name]))]
     return tuple(ways)
