@@ -56,6 +56,8 @@ def changed(where, **fields):
         ("torch==2.6.0 flash-attn==2.7.3+cu12torch2.6cxx11abiFALSE", target(), {}),
         ("torch==2.0.1 deepspeed==0.8.1", changed(target(), nvcc="12.0"), {"deepspeed-nvcc": "warning"}),
         ("torch==2.0.1 deepspeed==0.8.1", changed(target(), nvcc="11.8"), {}),
+        ("torch==2.0.1 deepspeed==0.8.1", changed(target("T4"), driver_cuda="12.2"), {"deepspeed-no-nvcc": "warning"}),
+        ("torch==2.0.1 deepspeed==0.8.1", target("T4"), {}),
         ("torch==2.0.1 deepspeed==0.8.1", changed(target("none"), nvcc="12.0"), {}),
         ("torch==2.9.1", changed(target(), fault="mismatch"), {"driver-mismatch": "warning"}),
     ],

@@ -48,6 +48,7 @@ def companion_findings(
         yield from _undefined_symbols(versions, build, environment)
     if build.cuda and any(machine.gpus != () for machine in target.machines):
         yield from _compiler(versions, build, target, environment)
+        yield from _no_compiler(versions, build, target)
         if environment:
             yield from _bitsandbytes(build, target, knowledge, environment)
             yield from _shadowed(environment)
@@ -145,6 +146,22 @@ def _compiler(
                 source="https://github.com/deepspeedai/DeepSpeed/issues/2902",
                 remedy=f"Point CUDA_HOME at a CUDA {build.cuda} toolkit.",
             )
+
+
+def _no_compiler(versions: Mapping[str, str], build: Build, target: Target) -> Iterator[Finding]:
+    # Only detection gives `driver_cuda`. Of a machine that was typed in, a missing nvcc is just not known.
+    if "deepspeed" in versions and any(machine.driver_cuda and not machine.nvcc for machine in target.machines):
+        yield Finding(
+            id="deepspeed-no-nvcc",
+            severity="warning",
+            packages=("deepspeed",),
+            message="deepspeed compiles its operators with nvcc, and none was found",
+            why="Beside a GPU, many of its releases look for nvcc as soon as they are imported.",
+            error="MissingCUDAException: CUDA_HOME does not exist, unable to compile CUDA op(s)",
+            evidence="reported",
+            source="https://github.com/deepspeedai/DeepSpeed/issues/2772",
+            remedy=f"Install or load a CUDA {build.cuda} toolkit, and point CUDA_HOME at it.",
+        )
 
 
 def _bitsandbytes(build: Build, target: Target, knowledge: Knowledge, environment: Environment) -> Iterator[Finding]:
