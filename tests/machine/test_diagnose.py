@@ -41,7 +41,7 @@ def changed(where, **fields):
         ("torch==2.1.0+cu121", target("RTX 3050", driver="470.86"), {"torch-driver-too-old": "error"}),
         ("torch==2.16.0", target(driver="550"), {"torch-driver-too-old": "error"}),
         ("torch==2.8", target("RTX 3080", platform="windows"), {"torch-no-gpu-support": "warning"}),
-        ("torch==2.8.0+cpu", target("RTX 3080", torch_backend="cpu"), {}),
+        ("torch==2.8.0+cpu", target("RTX 3080", torch_backend="cpu"), {"torch-no-gpu-support": "warning"}),
         ("torch==2.8.0", target("MI300X"), {"torch-no-gpu-support": "warning"}),
         ("torch==2.6.0+cu121", target(), {"torch-build-unknown": "warning"}),
         ("torch==2.9.1", target("RTX 4090", driver="535"), {}),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from mlpin.checking.subject import Subject, with_build
 from mlpin.machine.diagnose import hardware_findings
+from mlpin.machine.model import Target
 from mlpin.matrix.axis import as_release, is_version, satisfies
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
@@ -63,7 +64,7 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
     if any(finding.severity == "error" and finding.evidence == "declared" for finding in direct):
         found = []  # the chain of reasons would only say the same at greater length
     known = {name: version for name, version in versions.items() if is_version(version)}
-    for finding in hardware_findings(known, subject.target, knowledge, subject.environment):
+    for finding in hardware_findings(known, _as_indexed(subject), knowledge, subject.environment):
         direct.append(
             replace(finding, where=finding.where or next(filter(None, map(places.get, finding.packages)), None))
         )
@@ -83,6 +84,13 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
         ignored=tuple(finding for finding in found if finding.id in ignore),
         fix=fix,
     )
+
+
+def _as_indexed(subject: Subject) -> Target:
+    """`torch==2.5.1+cu118` alone names no index, so a bare torchvision beside it is still the default index's."""
+    plain = all(file.kind in ("requirements", "pip-list") and not file.index_options for file in subject.files)
+    by_suffix = plain and "+" in subject.versions.get("torch", "")
+    return replace(subject.target, torch_backend=None) if by_suffix else subject.target
 
 
 def _predict(subject: Subject, knowledge: Knowledge) -> tuple[Versions, list[Finding]]:

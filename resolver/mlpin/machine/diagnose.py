@@ -63,8 +63,6 @@ def _build_findings(build: Build, proven: bool, target: Target, knowledge: Knowl
     for machine in target.machines:
         for obstacle in obstacles(build, machine, hardware_of(knowledge)):
             by_kind.setdefault(obstacle.kind, []).append(obstacle)
-    if target.torch_backend == "cpu":
-        by_kind.pop("no-gpu-support", None)
     if not by_kind:
         return
     free = replace(target, torch_backend=None)
