@@ -10,6 +10,8 @@ from typing import Any
 import mlpin_knowledge
 from mlpin.errors import InputError, Location, MlpinError
 
+_PROJECT_MARKS = (".mlpin", "pyproject.toml", ".git")
+
 
 def knowledge_dir() -> Path:
     """The shipped knowledge, unless MLPIN_KNOWLEDGE names another folder of the same layout."""
@@ -23,6 +25,13 @@ def cache_dir() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("mlpin")
+
+
+def own_dir() -> Path:
+    """The `.mlpin` folder of the project around the working directory. It may not exist yet."""
+    here = Path.cwd()
+    tops = (path for path in (here, *here.parents) if any((path / name).exists() for name in _PROJECT_MARKS))
+    return next(tops, here) / ".mlpin"
 
 
 def parse_toml(text: str, path: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ VERSIONS = {
     "accumulation": 1,
     "dpo": 1,
     "grpo": 1,
+    "imports": 1,
     "inference": 1,
     "lora": 1,
     "lora-t5": 1,

@@ -87,16 +87,16 @@ def main(events: Path, probes: list[str]) -> None:
         for stage in import_module(f"{PACKAGE}.{probe.replace('-', '_')}").stages():
             emit(probe=probe, stage=stage.__name__, state="started")
             gc.freeze()  # each trainer asks for a collection, which would walk all of torch again
-            environ, state, text = dict(os.environ), "passed", ""
+            environ, state, text, trace = dict(os.environ), "passed", "", ""
             try:
                 stage()
             except skip as reason:
                 state, text = "skipped", str(reason)
             except (Exception, SystemExit) as error:
-                traceback.print_exc()
+                print(trace := traceback.format_exc(), file=sys.stderr)
                 state, text, failed = "failed", describe(error), True
             forget(environ)
-            emit(probe=probe, stage=stage.__name__, state=state, text=text, device=device_name())
+            emit(probe=probe, stage=stage.__name__, state=state, text=text, traceback=trace, device=device_name())
         if failed and probe == "smoke":
             break
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mlpin.files import write_atomically
 from mlpin.lab.probe import Probed
-from mlpin.matrix.run import Run
+from mlpin.matrix.run import Run, read_run
 
 
 def record(
@@ -30,7 +30,7 @@ def record(
     path = root / "runs" / python / f"{digest}.json"
     outcomes = dict(probed.outcomes)
     if path.exists():
-        earlier = Run.from_dict(json.loads(path.read_bytes()))
+        earlier = read_run(path)
         outcomes = {**earlier.probes, **outcomes}
         as_of = earlier.as_of and as_of  # a freeze that was once the newest need not be called held back
     run = Run(

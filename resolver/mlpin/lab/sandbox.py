@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,22 @@ from mlpin.solver.uv import run_uv
 
 class InstallError(MlpinError):
     """uv could not resolve or install what was asked. The message is uv's own."""
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether the network or the disk is at fault, so that nothing has been learnt about the packages."""
+        signs = r"Failed to fetch|error sending request|Request failed after|HTTP status \w+ error|No space left"
+        return re.search(rf"{signs}|could not be queried|network was disabled|network timeout", str(self)) is not None
+
+    @property
+    def summary(self) -> str:
+        """The message in one line, without a build's output."""
+        return " ".join(str(self).partition("\n\n")[0].removeprefix("error:").split())[:400]
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """Those that could not be downloaded, built or installed."""
+        return tuple(map(canonical, re.findall(r"Failed to [a-z ]+:? `?([\w.-]+?)(?:==| @|-\d)", str(self))[:1]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +63,15 @@ class Sandbox:
 
     def resolve(self, requirements: Iterable[str], *options: str) -> dict[str, str]:
         """The closure of `requirements` for this interpreter. Nothing is installed."""
-        pins = self.pip("compile", self._file(requirements), "--no-header", "--no-annotate", *options)
+        pins = self.pip("compile", self.file(requirements), "--no-header", "--no-annotate", *options)
         return dict(line.split("==") for line in pins.splitlines())
 
     def sync(self, freeze: Mapping[str, str]) -> None:
         """Make the environment hold exactly these versions."""
-        self.pip("sync", self._file(f"{name}=={version}" for name, version in freeze.items()))
+        self.pip("sync", self.file(f"{name}=={version}" for name, version in freeze.items()))
 
-    def _file(self, lines: Iterable[str]) -> Path:
+    def file(self, lines: Iterable[str]) -> Path:
+        """A requirements file for uv to read, which the next call replaces."""
         path = self.root / "wanted.txt"
         path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         return path
@@ -66,7 +84,7 @@ def throwaway(python: str) -> Iterator[Sandbox]:
     It lies in the cache folder: uv links files from its own cache only within one file system, and else copies them.
     """
     cache_dir().mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="sandbox-", dir=cache_dir()) as folder:
+    with TemporaryDirectory(prefix="sandbox-", dir=cache_dir().absolute()) as folder:
         yield Sandbox.create(Path(folder), python)
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from mlpin.errors import Location, unknown
-from mlpin.files import knowledge_dir, parse_toml
+from mlpin.files import knowledge_dir, own_dir, parse_toml
 from mlpin.matrix.catalog import Catalog
 from mlpin.matrix.rule import Rule, read_rule
-from mlpin.matrix.run import Run
+from mlpin.matrix.run import Run, read_run
 from mlpin.matrix.task import Task, read_task
 
 
@@ -69,8 +69,9 @@ class Knowledge:
         return self._own_tasks.get(name) or read_task(name, self.toml(path), Location(path))
 
     def runs(self, python: str = "*") -> list[Run]:
-        paths = sorted(self.root.glob(f"runs/{python}/*.json"))
-        return [Run.from_dict(json.loads(path.read_bytes())) for path in paths]
+        """The shipped runs, then those that the user recorded in their project."""
+        roots = (self.root, own_dir())
+        return [read_run(path) for root in roots for path in sorted(root.glob(f"runs/{python}/[!.]*.json"))]
 
     def toml(self, name: str) -> dict[str, Any]:
         return parse_toml((self.root / name).read_text(encoding="utf-8"), name)

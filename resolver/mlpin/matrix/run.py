@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from mlpin.errors import InputError, Location
 
 SMOKE = "smoke"
 """The probe that exercises the main use of whichever stack packages are installed."""
@@ -45,3 +50,22 @@ class Run:
 
     def passed(self, probe: str) -> bool:
         return probe in self.probes and not self.probes[probe].failed
+
+
+def read_run(path: Path) -> Run:
+    """Users keep runs in their repositories, where a merge or an editor may have damaged one."""
+    try:
+        run = Run.from_dict(json.loads(path.read_bytes()))
+        texts = [run.id, run.python, run.platform, run.device, run.as_of or "", *run.requested]
+        texts += [text for one in run.probes.values() for text in (*one.failed.values(), *one.skipped.values())]
+        pins = "".join(f"{name}=={version}\n" for name, version in run.freeze.items())
+        if (
+            all(isinstance(text, str) for text in (*texts, *run.freeze.values()))
+            and re.fullmatch(r"\d{4}-\d\d-\d\d", run.date)
+            and re.fullmatch(r"(?:[\w.-]+==[\w.!+-]+\n)*", pins)
+            and pins.count("\n") == len(run.freeze)
+        ):
+            return run
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        pass
+    raise InputError("this recorded run is damaged; delete it, and record it again", Location(str(path)))

@@ -27,6 +27,11 @@ class Task:
     note: str = ""
     """What to do after installing, and what the probes cannot show."""
 
+    @property
+    def command_probe(self) -> str:
+        """The name under which a pass of `command` is recorded. A changed command has not run."""
+        return f"$ {' '.join(self.command)}"
+
     def bounds(self) -> list[tuple[str, str]]:
         """Each requirement, and the reason for its bound or an empty string."""
         parts = (line.partition(" #") for line in self.requires)

@@ -1,0 +1,31 @@
+"""Reads a failed program's output: what it said last, and whose code it was in."""
+
+from __future__ import annotations
+
+import re
+
+from mlpin.inputs.model import Environment
+
+LONGEST_ERROR = 240
+_EXCEPTION = re.compile(r"^(?:\[rank\d+\]: |E +)?((?:\w+\.)*\w*(?:Error|Exception)\b(?::.*)?)$", re.MULTILINE)
+
+
+def last_words(output: str) -> str:
+    """The last exception, or else the last line, without the paths that only this run had."""
+    lines = _EXCEPTION.findall(output.replace("\r\n", "\n")) or output.strip().splitlines() or [""]
+    line = re.sub(r" \((?:/|[A-Z]:\\)[^()]*\)", "", lines[-1][: 4 * LONGEST_ERROR])
+    return re.sub(r"""(?<![\w:/.])(?:/|[A-Z]:\\)[^\s'"]*[/\\]""", ".../", line).strip()[:LONGEST_ERROR]
+
+
+def blamed(traceback: str, environment: Environment) -> tuple[str, ...]:
+    """The distributions that a traceback passes through: its first cause first, and in each the innermost."""
+    parts = traceback.replace("\\", "/").split("Traceback (most recent call last)")
+    paths = [path for part in parts for path in reversed(re.findall(r"""-packages/([^\s"'():,]+)""", part))]
+    if not paths:
+        return ()
+    owners = {}
+    for name, package in environment.packages.items():
+        if (record := package.metadata_dir / "RECORD").is_file():
+            listed = {line.partition(",")[0] for line in record.read_text("utf-8", "replace").splitlines()}
+            owners.update(dict.fromkeys(listed.intersection(paths), name))
+    return tuple(dict.fromkeys(owners[path] for path in paths if path in owners))

@@ -1,0 +1,174 @@
+"""Finds out, by running it, whether an environment or a lock does what its tasks promise."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mlpin.errors import InputError, unknown
+from mlpin.files import cache_dir
+from mlpin.inputs.environment import find_environment
+from mlpin.inputs.model import Environment
+from mlpin.lab.blame import blamed, last_words
+from mlpin.lab.install import install, interpreter_for, read_lock
+from mlpin.lab.probe import Probed, Stage, run_probes
+from mlpin.lab.process import run_command
+from mlpin.lab.record import record
+from mlpin.lab.sandbox import InstallError, throwaway
+from mlpin.machine.model import Target, TargetOptions
+from mlpin.machine.target import resolve_target
+from mlpin.matrix.run import SMOKE, Outcome, Run
+from mlpin.matrix.task import Task
+from mlpin.solver.demands import of_tasks
+from mlpin_knowledge.probes import VERSIONS
+
+IMPORTS = "imports"
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Verification:
+    target: Target
+    """This machine, and the Python that ran."""
+    stages: tuple[Stage, ...]
+    device: str = "cpu"
+    """`cpu`, or the name of the GPU that the probes used."""
+    freeze: Mapping[str, str] = field(default_factory=dict)
+    blamed: tuple[str, ...] = ()
+    """The distributions in the traceback of the first failure, innermost first."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.having("failed")
+
+    @property
+    def error(self) -> str:
+        """The first failure, in one line."""
+        return next((f"{stage.probe} ({stage.name}): {stage.text}" for stage in self.having("failed")), "")
+
+    def having(self, state: str) -> list[Stage]:
+        return [stage for stage in self.stages if stage.state == state]
+
+
+def verify_lock(
+    path: Path,
+    tasks: Sequence[Task],
+    direct: Sequence[str],
+    python: str | None,
+    progress: Progress,
+    project: Path = Path(),
+) -> Verification:
+    """In a throwaway environment. A lock that does not install has failed; an index out of reach is an error."""
+    lock = read_lock(path)
+    _probes_of(tasks)
+    with throwaway(str(interpreter_for(lock, python))) as box:
+        try:
+            install(lock, box, progress)
+        except InstallError as error:
+            if error.is_outage:
+                raise
+            stage = Stage("install", "lock", "failed", error.summary, str(error))
+            target = _here(find_environment(str(box.root)))
+            return Verification(target=target, stages=(stage,), blamed=error.packages)
+        environment, bytecode = find_environment(str(box.root)), cache_dir() / "bytecode"
+        return verify_environment(environment, tasks, direct, progress, project, lock.for_cpu, bytecode)
+
+
+def verify_environment(
+    environment: Environment,
+    tasks: Sequence[Task],
+    direct: Sequence[str],
+    progress: Progress,
+    project: Path = Path(),
+    for_cpu: bool = False,
+    bytecode: Path | None = None,
+) -> Verification:
+    """Smoke, the tasks' probes, the import of `direct` and of what the tasks require, then their commands.
+
+    Commands run in `project`. Unless `for_cpu`, a GPU that torch leaves unused is a failure.
+    """
+    target, probes = _here(environment), _probes_of(tasks)
+    needed = {demand.wanted.name: demand.origin for demand in of_tasks(tasks, target)}
+    imports = [name for name in dict.fromkeys([*needed, *direct]) if name in environment.packages]
+    probes += [IMPORTS] if imports else []
+    probed = run_probes(environment.interpreter, probes, bytecode=bytecode, imports=imports, progress=progress)
+    stages = [
+        Stage("install", name, "failed", f"{origin} needs {name}, which is not installed")
+        for name, origin in needed.items()
+        if name not in environment.packages
+    ]
+    stages += probed.stages
+    if "torch" in environment.packages and not for_cpu:
+        stages += _unused_gpu(target, probed)
+    sound = not any(stage.state == "failed" for stage in stages)
+    ran = {stage.probe for stage in stages}
+    stages += [Stage(name, "all", "skipped", "not run after the failure") for name in probes[1:] if name not in ran]
+    for task in filter(lambda task: task.command, tasks):
+        skipped = Stage(task.name, "command", "skipped", "not run after the failure")
+        stages.append(_command(task, environment, project, progress) if sound else skipped)
+    if not stages:
+        raise InputError(f"{environment.label} holds nothing to verify: none of the ML stack, and no task is named")
+    failures = (stage.traceback for stage in stages if stage.state == "failed" and stage.traceback)
+    return Verification(
+        target=target,
+        stages=tuple(stages),
+        device=probed.device,
+        freeze=dict(_freeze(environment)),
+        blamed=blamed(next(failures, ""), environment),
+    )
+
+
+def record_verification(root: Path, passed: Verification, tasks: Iterable[Task], requested: Iterable[str]) -> Run:
+    """Store it under `root` as known good. `requested` are the names of which the freeze is the closure."""
+    outcomes = {}
+    for probe in {stage.probe for stage in passed.stages if stage.name != "command"} - {IMPORTS}:
+        skipped = {stage.name: stage.text for stage in passed.having("skipped") if stage.probe == probe}
+        outcomes[probe] = Outcome(VERSIONS[probe], {}, skipped)
+    outcomes |= {task.command_probe: Outcome(1, {}, {}) for task in tasks if task.command}
+    outcomes.setdefault(SMOKE, Outcome(VERSIONS[SMOKE], {}, {}))
+    return record(
+        root,
+        Probed(passed.device, outcomes, ""),
+        python=passed.target.python,
+        platform=passed.target.platform,
+        freeze=passed.freeze,
+        requested=requested,
+    )
+
+
+def _here(environment: Environment) -> Target:
+    return resolve_target(TargetOptions(), environment.python, detect_gpu=True)
+
+
+def _probes_of(tasks: Sequence[Task]) -> list[str]:
+    names = list(dict.fromkeys([SMOKE, *(probe for task in tasks for probe in task.probes if probe != IMPORTS)]))
+    if strangers := set(names) - VERSIONS.keys():
+        raise unknown("probe", min(strangers), VERSIONS)
+    return names
+
+
+def _unused_gpu(target: Target, probed: Probed) -> Iterator[Stage]:
+    """torch falls back to the CPU without a word, and every probe would then pass."""
+    cards = [gpu for machine in target.machines for gpu in machine.gpus or () if gpu.vendor == "nvidia"]
+    if cards and probed.device == "cpu" and not probed.outcomes.get(SMOKE, Outcome(0, {}, {})).failed:
+        why = f"torch cannot use this machine's {cards[0]}; `mlpin check` says why"
+        yield Stage(SMOKE, "gpu", "failed", f"{why}. To verify on the CPU, set CUDA_VISIBLE_DEVICES=-1")
+
+
+def _command(task: Task, environment: Environment, project: Path, progress: Progress) -> Stage:
+    progress(f"Running the command of {task.name}: {' '.join(task.command)}")
+    done = run_command(task.command, environment.interpreter, project)
+    if done.code == 0:
+        return Stage(task.name, "command", "passed")
+    return Stage(task.name, "command", "failed", last_words(done.output) or f"exit {done.code}", done.output)
+
+
+def _freeze(environment: Environment) -> Iterator[tuple[str, str]]:
+    """What was installed from a checkout is marked, so that its run does not vouch for the release of that number."""
+    for name, package in sorted(environment.packages.items()):
+        origin = package.metadata_dir / "direct_url.json"
+        own = origin.is_file() and re.search(rb'"(dir|vcs)_info"', origin.read_bytes())
+        yield name, package.version + ("+source" if own and "+" not in package.version else "")
