@@ -10,13 +10,12 @@ from mlpin.checking.subject import Subject
 from mlpin.inputs.model import Wanted
 from mlpin.machine.builds import companion_version
 from mlpin.machine.model import Build
-from mlpin.matrix.axis import as_release
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Conflict, Matrix, Versions, comes_with_torch
 from mlpin.solver import demands as asked
 from mlpin.solver.demands import Demand
-from mlpin.solver.installer import installer_picks
+from mlpin.solver.installer import steering
 from mlpin.solver.mend import smallest_change
 from mlpin.solver.problem import Domains, Problem, choosable, undeclared_needs, versions_of
 from mlpin.solver.python import has_wheels, pythons_near
@@ -128,21 +127,10 @@ def _name_builds(
     return build.backend if named else None
 
 
-def _bounds(matrix: Matrix, subject: Subject, predicted: Versions, exact: dict[str, str]) -> dict[str, str]:
+def _bounds(matrix: Matrix, subject: Subject, predicted: Versions, exact: Versions) -> dict[str, str]:
     """For loose files: the pins that move, and only as many bounds as it takes to steer an installer."""
-    bounds = {name: pin for name, pin in exact.items() if name not in predicted or "+" in pin}
-    for name in sorted(exact.keys() - bounds.keys(), key=list(matrix.knowledge.packages).index):
-        demands = [asked.unbound(d) if d.wanted.name in bounds else d for d in subject.demands]
-        demands += [Demand(Wanted(name=other, specifier=bound), "the fix") for other, bound in bounds.items()]
-        picks = installer_picks(matrix, demands) or {}
-        if picks and not any(conflict.fatal for conflict in matrix.broken(picks, closed=False)):
-            break
-        version = exact[name].removeprefix("==")
-        if picks.get(name) != version:
-            own = [d.wanted.specifier for d in subject.demands if d.wanted.name == name]
-            floors = [part for specifier in own for part in specifier.split(",") if part.startswith(">")]
-            axis = matrix.axis(name)
-            older = as_release(version) < as_release(predicted[name])
-            floors = [floor for floor in floors if axis.mask(floor) & axis.bit(version)]
-            bounds[name] = ",".join([*floors, f"<={version}"]) if older else f">={version}"
-    return bounds
+    moved = {name: pin for name, pin in exact.items() if name not in predicted or "+" in pin}
+    demands = [asked.unbound(demand) if demand.wanted.name in moved else demand for demand in subject.demands]
+    demands += [Demand(Wanted(name=name, specifier=pin), "the fix") for name, pin in moved.items()]
+    goal = {name: pin.removeprefix("==") for name, pin in exact.items() if name not in moved}
+    return moved | steering(matrix, demands, goal)

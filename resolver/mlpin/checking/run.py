@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -19,8 +19,6 @@ from mlpin.machine.target import resolve_target
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Context, Matrix
-from mlpin.matrix.rule import Rule
-from mlpin.matrix.task import Task
 from mlpin.solver import demands as asked
 from mlpin.solver.python import USUAL, has_wheels, pythons_near
 
@@ -77,7 +75,7 @@ def check(
         subject = subjects.of_environment(
             environment, resolve_target(options, environment.python, detect_gpu=True), knowledge
         )
-        found = [_for_tasks(subject, map(knowledge.task, tasks or settings.tasks))]
+        found = [subjects.for_tasks(subject, map(knowledge.task, tasks or settings.tasks))]
     verdicts = tuple(judge(subject, knowledge, {*ignore, *settings.ignore}) for subject in found)
     for ids, where in ((ignore, None), (settings.ignore, settings.where)):
         problems = _strange_ignores(ids, verdicts, knowledge)
@@ -95,6 +93,7 @@ def _of_files(
     """Nothing here depends on this machine, unless the command line says `--gpu auto`."""
     configured = replace(settings.target, gpu=tuple(gpu for gpu in settings.target.gpu if gpu.lower() != "auto"))
     tasks = tasks or settings.tasks
+    header = None
     if lock := next((file for file in files if file.generator == "mlpin"), None):
         from mlpin.solver.header import read_header
 
@@ -102,15 +101,16 @@ def _of_files(
             tasks = tasks or header.tasks
             configured = header.target.over(configured)
     options = options.over(configured)
-    backend = next(filter(None, (file.torch_backend for file in files)), None)
     placed = options.machine or {gpu.lower() for gpu in options.gpu} - {"none"}
-    options = options.over(TargetOptions(platform=None if placed else "linux", torch_backend=backend))
+    options = options.over(TargetOptions(platform=None if placed else "linux"))
     target = resolve_target(options, USUAL, detect_gpu=False)
     if not options.python_version:
         target = replace(target, python=_likeliest_python(files, target, knowledge))
+    default = "pypi" if header and not header.recipe.keep else None  # a lock's hashes leave no doubt about the build
+    target = replace(target, torch_backend=target.torch_backend or asked.backend_of(files, target) or default)
     if toolkit := next(filter(None, (file.cuda_toolkit for file in files)), None):
         target = replace(target, machines=tuple(replace(machine, nvcc=toolkit) for machine in target.machines))
-    return _for_tasks(subjects.of_files(files, target, knowledge), map(knowledge.task, tasks))
+    return subjects.for_tasks(subjects.of_files(files, target, knowledge, header), map(knowledge.task, tasks))
 
 
 def _likeliest_python(files: Sequence[Dependencies], target: Target, knowledge: Knowledge) -> str:
@@ -118,25 +118,6 @@ def _likeliest_python(files: Sequence[Dependencies], target: Target, knowledge: 
     matrix = Matrix(knowledge, target, Context(seen=asked.pins(demands)))
     allowed = pythons_near(USUAL, (file.python for file in files)) or [USUAL]
     return next((python for python in allowed if has_wheels(matrix, demands, python)), allowed[0])
-
-
-def _for_tasks(subject: Subject, tasks: Iterable[Task]) -> Subject:
-    """What the tasks reach counts as used, and their bounds become rules."""
-    uses, rules = list(subject.context.uses), list(subject.context.rules)
-    for task in tasks:
-        uses += [*task.uses, f"task {task.name}"]
-        rules += [
-            Rule(
-                id=f"task-{task.name}-needs-{demand.wanted.name}",
-                when={demand.wanted.name: f"not {demand.wanted.specifier}"},
-                breaks=(demand.origin,),
-                why=f"The {demand}.",
-                evidence="declared",
-            )
-            for demand in asked.of_tasks([task], subject.target)
-            if demand.wanted.specifier
-        ]
-    return replace(subject, context=replace(subject.context, uses=uses, rules=rules))
 
 
 def _strange_ignores(ignore: Collection[str], verdicts: Sequence[Verdict], knowledge: Knowledge) -> list[str]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from mlpin.errors import InputError
 from mlpin.inputs.model import Dependencies, Environment
@@ -16,8 +17,12 @@ from mlpin.matrix.conditions import marker_holds
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Context, Matrix, Versions, comes_with_torch, requires
 from mlpin.matrix.rule import Rule
+from mlpin.matrix.task import Task
 from mlpin.solver import demands as asked
 from mlpin.solver.demands import Demand
+
+if TYPE_CHECKING:
+    from mlpin.solver.header import Header
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -52,15 +57,22 @@ def of_environment(environment: Environment, target: Target, knowledge: Knowledg
     )
 
 
-def of_files(files: Sequence[Dependencies], target: Target, knowledge: Knowledge) -> Subject:
+def of_files(
+    files: Sequence[Dependencies], target: Target, knowledge: Knowledge, header: Header | None = None
+) -> Subject:
+    """`header` is that of mlpin's own lock, if it is among the files."""
     demands = asked.of_files(files, target)
+    demands += [
+        Demand(parse_requirement(pin), "--keep", supplied=True) for pin in (header.recipe.keep if header else ())
+    ]
     installed = {demand.wanted.name for demand in demands if demand.installs}
     pins = asked.pins(demands)
     versions = {name: version for name, version in pins.items() if name in installed}
     context = Context(
         seen=pins,
         extras=asked.extras(demands),
-        overridden={wanted.name for file in files for wanted in file.overrides},
+        overridden={wanted.name for file in files for wanted in file.overrides}
+        | set(header.overrides if header else ()),
     )
     subject = Subject(
         label=", ".join(file.path for file in files),
@@ -75,13 +87,32 @@ def of_files(files: Sequence[Dependencies], target: Target, knowledge: Knowledge
     missing = _missing(subject, knowledge)
     # `pip freeze` hides setuptools, and a freeze from another platform has none of this torch's libraries.
     hidden = {name for name in missing | {"setuptools"} if name == "setuptools" or comes_with_torch(name)}
-    if any(file.generator == "mlpin" for file in files) and not missing:
-        hidden = set()
-    if all(file.listing for file in files):
+    if header and not header.recipe.constraints_only:
+        hidden = missing if header.recipe.keep or header.steps else hidden & missing
+    elif all(file.listing for file in files) and not header:
         hidden |= missing - knowledge.packages.keys()  # conda has its own names for some
     elif missing - hidden or installed - pins.keys() or not versions:
         return subject
     return replace(subject, versions={**dict.fromkeys(sorted(hidden), ""), **versions}, closed=True)
+
+
+def for_tasks(subject: Subject, tasks: Iterable[Task]) -> Subject:
+    """What the tasks reach counts as used, and their bounds become rules."""
+    uses, rules = list(subject.context.uses), list(subject.context.rules)
+    for task in tasks:
+        uses += [*task.uses, f"task {task.name}"]
+        rules += [
+            Rule(
+                id=f"task-{task.name}-needs-{demand.wanted.name}",
+                when={demand.wanted.name: f"not {demand.wanted.specifier}"},
+                breaks=(demand.origin,),
+                why=f"The {demand}.",
+                evidence="declared",
+            )
+            for demand in asked.of_tasks([task], subject.target)
+            if demand.wanted.specifier
+        ]
+    return replace(subject, context=replace(subject.context, uses=uses, rules=rules))
 
 
 def with_build(subject: Subject, knowledge: Knowledge) -> Subject:

@@ -54,7 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
     except (MlpinError, OSError) as error:
-        print(f"mlpin: {error}", file=sys.stderr)
+        from mlpin.report.style import clean
+
+        print(clean(f"mlpin: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("mlpin: interrupted", file=sys.stderr)

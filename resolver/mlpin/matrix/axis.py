@@ -62,6 +62,8 @@ class Axis:
         """`seen` are versions in play, which get a bit of their own if the catalog lacks them."""
         self.releases = list(releases)
         self.covered = bool(self.releases)
+        self.source_only = 2 * sum(not release.wheels for release in self.releases) > len(self.releases)
+        """Whether the package is usually built from its sdist, whatever wheels it has for some platform."""
         self.versions = [release.version for release in self.releases]
         for version in filter(is_version, seen):
             if not self._equal(version):

@@ -60,14 +60,18 @@ def marker_holds(marker: str, target: Target) -> bool:
     return Marker(marker).evaluate({**marker_environment(target), "extra": ""})
 
 
-def installs_on(release: Release, target: Target) -> bool:
+def installs_on(release: Release, target: Target, from_source: bool = False) -> bool:
     """Whether a release accepts the target's Python and, if it has any wheels, has one for the target."""
     if release.python and not satisfies(f"{target.python}.99", release.python):
         return False
     glibc = oldest_glibc(target) or ASSUMED_GLIBC
-    return not release.wheels or any(
-        platform in (target.platform, "any") and _wheel_fits(needed, pythons, glibc, target.python)
-        for platform, needed, pythons in release.wheels
+    return (
+        from_source
+        or not release.wheels
+        or any(
+            platform in (target.platform, "any") and _wheel_fits(needed, pythons, glibc, target.python)
+            for platform, needed, pythons in release.wheels
+        )
     )
 
 

@@ -135,7 +135,7 @@ class Matrix:
         """The conflicts between these releases and the target itself: no wheel, or no torch build that runs."""
         axis = self.axis(package)
         asked = [(1 << at, release) for at, release in enumerate(axis.releases) if mask >> at & 1]
-        if lacking := sum(bit for bit, release in asked if not installs_on(release, self.target)):
+        if lacking := sum(bit for bit, release in asked if not installs_on(release, self.target, axis.source_only)):
             release = axis.release(lacking)
             wheels = [row for row in release.wheels if row[0] == self.target.platform]
             offer = "; ".join(f"Python {pythons}" + (glibc and f" (glibc {glibc})") for _, glibc, pythons in wheels)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from mlpin.errors import Location
-from mlpin.matrix.axis import as_release, is_version
+from mlpin.matrix.axis import alternatives, as_release, is_version, satisfies
 from mlpin.matrix.finding import Finding, Severity
 from mlpin.matrix.matrix import UNINSTALLABLE, Conflict, Matrix, Versions, is_import
 from mlpin.matrix.rule import BUILD_SUBJECTS
 from mlpin.matrix.wording import bounds_around, listed
 
+_OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!="}
 _SEVERITIES = ("error", "warning", "note")
 _EVIDENCE = ("declared", "derived", "ran", "reported")
 
@@ -120,6 +122,9 @@ def _ways_out(matrix: Matrix, conflict: Conflict, versions: Versions) -> tuple[s
             ways.append(name)
         elif name == "torch" and not BUILD_SUBJECTS.isdisjoint(conflict.rule.when):
             continue  # only this release's build was worked out, so the mask says nothing of its neighbours
+        elif not axis.covered:
+            held = next((part for part in alternatives(term) if versions[name] and satisfies(versions[name], part)), "")
+            ways += [name + _OPPOSITES[sign] + bound for sign, bound in re.findall(r"([<>]=?|==) *([^, ]+)", held)]
         elif conflict.rule.evidence != "declared":
             ways += [name + bound for bound in bounds_around(axis, mask, axis.bit(versions[name]))]
     return tuple(ways)

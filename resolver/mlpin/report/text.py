@@ -21,18 +21,28 @@ _EVIDENCE = {
 }
 
 
-def render_findings(findings: Sequence[Finding], *, verbose: bool = True) -> list[str]:
-    """One block each. Unless verbose, further derived breaks between the same packages are only counted."""
+def render_findings(findings: Sequence[Finding], *, verbose: bool = True, brief: bool = False) -> list[str]:
+    """One block each. Unless verbose, further derived breaks between the same packages are only counted.
+
+    With `brief`, the warnings share one block, a headline each.
+    """
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         alike = finding.evidence == "derived" and len(finding.packages) > 1 and not verbose
         groups.setdefault((finding.severity, finding.packages) if alike else finding, []).append(finding)
-    return [_block(first, len(rest)) for first, *rest in groups.values()]
+    short = [first for first, *_ in groups.values() if brief and first.severity == "warning"]
+    blocks = [_block(first, len(rest)) for first, *rest in groups.values() if first not in short]
+    hint = paragraph("--verbose gives the cause of each, and the way out.", INDENT, "dim")
+    return ["\n".join([*map(_headline, short), hint]), *blocks] if short else blocks
+
+
+def _headline(finding: Finding) -> str:
+    message = f"\n{' ' * INDENT}".join(paint(line, "strong") for line in wrap(finding.message, INDENT))
+    return paint(finding.severity.ljust(INDENT), finding.severity) + message
 
 
 def _block(finding: Finding, more: int) -> str:
-    headline = f"\n{' ' * INDENT}".join(paint(line, "strong") for line in wrap(finding.message, INDENT))
-    lines = [paint(finding.severity.ljust(INDENT), finding.severity) + headline]
+    lines = [_headline(finding)]
     ways = " or ".join(finding.fix)
     details = (
         finding.where and f"At {finding.where}",

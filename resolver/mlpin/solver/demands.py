@@ -25,8 +25,12 @@ class Demand:
     """False for a constraint, which binds only if something else brings the package in."""
     negotiable: bool = True
     """False where a fix must not move it, as with the bounds of a task."""
+    supplied: bool = False
+    """True for a package that the user provides, such as an image's own torch. It binds the rest, and is not locked."""
 
     def __str__(self) -> str:
+        if self.origin == "mlpin":
+            return self.reason
         asks = f"{self.origin} asks for {self.wanted.name}{self.wanted.specifier}"
         return f"{asks} ({self.reason})" if self.reason else asks
 
@@ -42,6 +46,12 @@ def of_files(files: Iterable[Dependencies], target: Target) -> list[Demand]:
     overruled = {demand.wanted.name for demand in overrides}
     asked = [demand for file in files for demand in read(file.requirements, True) + read(file.constraints, False)]
     return overrides + [unbound(demand) if demand.wanted.name in overruled else demand for demand in asked]
+
+
+def backend_of(files: Iterable[Dependencies], target: Target) -> str | None:
+    """The torch build that the files select on this target."""
+    stated = (pair for file in files for pair in (*file.torch_backends, ("", file.torch_backend)))
+    return next((backend for marker, backend in stated if backend and marker_holds(marker, target)), None)
 
 
 def of_tasks(tasks: Iterable[Task], target: Target) -> list[Demand]:

@@ -29,12 +29,19 @@ class Recipe:
     groups: tuple[str, ...] = ()
     target: TargetOptions = field(default_factory=TargetOptions)
     as_of: str = ""
+    keep: tuple[str, ...] = ()
+    """Pins of installed packages that the lock is fitted round, and leaves out."""
     index_url: str = ""
     extra_index_urls: tuple[str, ...] = ()
     torch_index: str = ""
     repair: bool = False
     no_hashes: bool = False
     constraints_only: bool = False
+
+    def over(self, other: Recipe) -> Recipe:
+        """This recipe, with what it leaves unsaid taken from `other`."""
+        merged: dict[str, Any] = {name: getattr(self, name) or getattr(other, name) for name in self.__slots__}
+        return Recipe(**{**merged, "target": self.target.over(other.target)})
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -49,6 +56,8 @@ class Header:
     steps: tuple[tuple[str, ...], ...] = ()
     """Arguments for `pip install`, after the lock itself, for what a hashed file cannot hold."""
     build_constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    """Packages on which the project overrules what others declare."""
 
     def to_dict(self) -> dict[str, Any]:
         return _without_defaults(asdict(self))
@@ -90,6 +99,7 @@ def _header(table: Table) -> Header:
         status=table.text("status"),
         steps=tuple(tuple(map(str, step)) for step in table.data.get("steps", ())),
         build_constraints=table.texts("build_constraints"),
+        overrides=table.texts("overrides"),
     )
 
 

@@ -141,13 +141,7 @@ def strikes(conflict: Conflict, answer: Mapping[str, int]) -> bool:
 def choosable(matrix: Matrix, package: str) -> int:
     """The releases that may be chosen unasked: not yanked, not unread, and not source only where others have wheels."""
     axis = matrix.axis(package)
-    has_wheels = not is_source_only(matrix, package)
-    return axis.where(not release.state and (release.wheels or not has_wheels) for release in axis.releases)
-
-
-def is_source_only(matrix: Matrix, package: str) -> bool:
-    releases = matrix.knowledge.catalog(package).releases
-    return 2 * sum(not release.wheels for release in releases) > len(releases)
+    return axis.where(not release.state and (release.wheels or axis.source_only) for release in axis.releases)
 
 
 def undeclared_needs(matrix: Matrix, versions: Versions) -> dict[str, str]:

@@ -30,6 +30,8 @@ def has_wheels(matrix: Matrix, demands: Iterable[Demand], python: str) -> bool:
     for demand in demands:
         axis = matrix.axis(demand.wanted.name)
         mask = axis.mask(demand.wanted.specifier) & axis.listed if axis.covered and demand.installs else 0
-        if mask and not any(installs_on(axis.release(bit), target) for bit in reversed(list(bits(mask)))):
+        if mask and not any(
+            installs_on(axis.release(bit), target, axis.source_only) for bit in reversed(list(bits(mask)))
+        ):
             return False
     return True

@@ -1,0 +1,1 @@
+"""`lock`: from what the user asks for to a lock on disk."""

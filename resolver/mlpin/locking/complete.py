@@ -1,0 +1,196 @@
+"""Completes a plan with uv and checks the result against the matrix, planning again with whatever that teaches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from mlpin.errors import InputError, MlpinError
+from mlpin.inputs.model import Wanted
+from mlpin.inputs.requirement import parse_requirement
+from mlpin.locking.resolver import Resolver
+from mlpin.locking.summary import judged
+from mlpin.machine.builds import label, runnable
+from mlpin.matrix.axis import as_release, is_version
+from mlpin.matrix.finding import Finding
+from mlpin.matrix.matrix import Versions
+from mlpin.solver import demands as asked
+from mlpin.solver.closure import BuildFailure, Entry, Unsatisfiable, versions_in
+from mlpin.solver.demands import Demand
+from mlpin.solver.plan import Plan, Refusal, plan
+
+ROUNDS = 12
+
+Lessons = tuple[Demand, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Completed:
+    plan: Plan
+    entries: Mapping[str, Entry]
+
+
+def complete(first: Plan, resolver: Resolver) -> Completed:
+    """Raises Unsatisfiable if no set meets the request, by what the packages declare, and MlpinError if it gives up."""
+    request, knowledge = first.request, first.matrix.knowledge
+    waiting: list[Lessons] = [()]
+    tried: set[Lessons] = set()
+    trouble = ""
+    while waiting and len(tried) < ROUNDS:
+        if (lessons := waiting.pop()) in tried:
+            continue
+        tried.add(lessons)
+        chosen = plan(replace(request, demands=[*request.demands, *lessons]), knowledge) if lessons else first
+        if isinstance(chosen, Refusal):
+            trouble = "; ".join(finding.message for finding in chosen.findings[:3])
+            continue
+        try:
+            outcome, trouble = _attempt(chosen, resolver)
+        except Unsatisfiable as error:
+            if not lessons:
+                raise
+            trouble = str(error)
+            continue
+        if isinstance(outcome, Completed):
+            return outcome
+        waiting += (tuple(dict.fromkeys((*lessons, *more))) for more in reversed(outcome))
+    raise MlpinError(f"gave up after {len(tried)} sets, which does not mean that none works. The last: {trouble}")
+
+
+def _attempt(chosen: Plan, resolver: Resolver) -> tuple[Completed | list[Lessons], str]:
+    """The finished set, or else what to try instead, likeliest first, and why."""
+    from_index = chosen.build is not None and chosen.build.backend != "pypi"
+    try:
+        entries = _from_indexes(chosen, resolver) if from_index else resolver.exactly(chosen)
+    except _Unpublished as error:
+        return [(_bound(error.package, f"!={chosen.versions.get(error.package, '0')}", str(error)),)], str(error)
+    except BuildFailure as error:
+        if error.package in chosen.versions or not chosen.matrix.axis(error.package).covered:
+            raise
+        return [(_needed(error.package),)], str(error)
+    except Unsatisfiable as error:
+        return list(_follow(chosen, resolver.loosely(chosen))), str(error)
+
+    versions = versions_in(entries)
+    matrix = chosen.matrix
+    unplanned = [name for name in versions if name not in chosen.versions and matrix.axis(name).covered]
+    found = judged(chosen, versions, closed=True)
+    errors = [finding for finding in found if finding.severity == "error"]
+    troubled = {name for finding in errors for name in finding.packages}
+    if late := [name for name in unplanned if name in troubled or not matrix.is_indirect(name)]:
+        return [tuple(map(_needed, late))], f"other packages bring in {', '.join(late)}"
+    if errors:
+        return list(_ways_round(chosen, errors[0], versions)), errors[0].message
+    return Completed(chosen, entries), ""
+
+
+class _Unpublished(MlpinError):
+    package: str
+
+
+def _from_indexes(chosen: Plan, resolver: Resolver) -> dict[str, Entry]:
+    from mlpin.solver.torch_index import NotOnTorchIndex, TorchIndexUnreachable
+
+    try:
+        return resolver.exactly(chosen)
+    except NotOnTorchIndex as error:
+        unpublished = _Unpublished(str(error))
+        unpublished.package = error.package
+        raise unpublished from None
+    except TorchIndexUnreachable as error:
+        target = replace(chosen.request.target, torch_backend="pypi")
+        other = plan(replace(chosen.request, target=target), chosen.matrix.knowledge)
+        build = (
+            other.build if isinstance(other, Plan) else next(reversed(runnable(target, chosen.matrix.knowledge)), None)
+        )
+        offer = "No build on the default index runs on this target."
+        if build:
+            offer = f"From the default index, {label(build)} runs on this target: --torch-backend pypi takes it."
+        raise MlpinError(f"{error}\n--torch-index URL names a mirror. {offer}") from None
+
+
+def _follow(chosen: Plan, moved: Versions) -> Iterator[Lessons]:
+    """Packages outside the matrix limit those inside. uv shows how far: first follow it all the way, then in part."""
+    bounds = []
+    for name, planned in chosen.versions.items():
+        if planned and is_version(found := moved.get(name, "")) and as_release(found) != as_release(planned):
+            older = as_release(found) < as_release(planned)
+            bounds.append(_bound(name, f"<={found}" if older else f">={found}", "another requirement limits it"))
+    if bounds:
+        yield tuple(bounds)
+        yield from ((bound,) for bound in bounds)
+        yield from ((_bound(b.wanted.name, f"!={chosen.versions[b.wanted.name]}", b.reason),) for b in bounds)
+
+
+def _ways_round(chosen: Plan, error: Finding, versions: Versions) -> Iterator[Lessons]:
+    """Move a package that the plan did not settle; or take it as given, and plan the rest round it."""
+    outsiders = [name for name in error.packages if not chosen.versions.get(name)]
+    for wanted in map(parse_requirement, error.fix):
+        if wanted.name in outsiders and (wanted.specifier or len(error.packages) == 2):
+            yield (Demand(wanted, "mlpin", error.message, installs=not wanted.specifier),)
+    if given := [name for name in outsiders if versions.get(name)]:
+        yield tuple(Demand(Wanted(name=name, specifier=f"=={versions[name]}"), "another requirement") for name in given)
+
+
+def _bound(name: str, specifier: str, reason: str) -> Demand:
+    return Demand(Wanted(name=name, specifier=specifier), "mlpin", reason, installs=False)
+
+
+def _needed(name: str) -> Demand:
+    return Demand(Wanted(name=name), "another requirement")
+
+
+def repaired(first: Plan, resolver: Resolver, reasons: dict[str, str]) -> Completed:
+    """Lets go of the pins that uv finds fault with, one clash at a time. They remain its preferences."""
+    chosen = first
+    resolver.preferences = {**resolver.preferences, **asked.pins(first.request.demands)}
+    while True:
+        try:
+            return complete(chosen, resolver)
+        except (Unsatisfiable, BuildFailure) as error:
+            demands, missing = chosen.request.demands, error.missing if isinstance(error, Unsatisfiable) else None
+            bounded = {
+                d.wanted.name for d in demands if d.negotiable and (d.wanted.specifier or d.wanted.name == missing)
+            }
+            named = [name for name in _asked_in(error) if name in bounded]
+            if not named:
+                raise
+            # What is depended on gives way before what depends on it, and the stack last of all.
+            name = missing or next(filter(chosen.matrix.is_indirect, reversed(named)), named[-1])
+            reasons[name] = (
+                "no index has it"
+                if missing
+                else re.split(r",? (?:and you require|we can conclude)", str(error))[0].removeprefix("Because ")
+            )
+            left = [asked.unbound(d) if d.wanted.name == name else d for d in demands if d.wanted.name != missing]
+            again = plan(replace(chosen.request, demands=left), chosen.matrix.knowledge)
+            if isinstance(again, Refusal) or left == list(demands):
+                raise
+            chosen = again
+
+
+def _asked_in(error: Unsatisfiable | BuildFailure) -> list[str]:
+    if isinstance(error, BuildFailure):
+        return [error.package]
+    return re.findall(
+        r"(?<![\w.=<>-])([a-z0-9][a-z0-9-]*)(?:\[[^\]]*\])?(?:\{[^}]*\})?(?:[=<>]|(?= was not found))", str(error)
+    )
+
+
+def as_refusal(error: Unsatisfiable, demands: Sequence[Demand]) -> Refusal:
+    """A name that no index has is a slip of the user's, and no verdict on versions."""
+    places = asked.places(demands)
+    if any(demand.wanted.name == error.missing for demand in demands):
+        raise InputError(f"the package index has no package named {error.missing}", places.get(error.missing or ""))
+    names = tuple(dict.fromkeys(_asked_in(error)))
+    finding = Finding(
+        id="no-working-set",
+        severity="error",
+        packages=names,
+        message="the requirements cannot be installed together",
+        why=str(error),
+        evidence="declared",
+        where=next(filter(None, map(places.get, names)), None),
+    )
+    return Refusal([finding])

@@ -1,0 +1,168 @@
+"""From a completed set to the text of the lock, and onto the disk."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mlpin.errors import InputError, Location
+from mlpin.files import write_atomically
+from mlpin.inputs.model import Settings
+from mlpin.inputs.text import read_text
+from mlpin.locking import sources
+from mlpin.locking.complete import Completed
+from mlpin.locking.existing import build_constraints_path, install_commands
+from mlpin.locking.inputs import Inputs, relocated
+from mlpin.locking.result import LockResult, note
+from mlpin.locking.summary import describe
+from mlpin.machine import target as targets
+from mlpin.machine.markers import marker_environment
+from mlpin.machine.model import Target, TargetOptions
+from mlpin.matrix.finding import Finding
+from mlpin.matrix.matrix import Versions, comes_with_torch
+from mlpin.matrix.wording import listed
+from mlpin.solver.closure import versions_in
+from mlpin.solver.header import FIRST_LINE, Header, Recipe, is_pylock
+from mlpin.solver.installer import steering
+from mlpin.solver.plan import Plan, ran_here
+from mlpin.solver.writers import Lock, constraints_text, pylock_text, requirements_text
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    result: LockResult
+    header: Header
+    text: str
+
+
+def finish(
+    completed: Completed,
+    inputs: Inputs,
+    repairs: Versions,
+    build_constraints: Collection[str],
+    path: Path,
+    target: Target,
+    settings: Settings,
+) -> Finished:
+    plan, entries, recipe = completed.plan, completed.entries, inputs.recipe
+    versions, knowledge = versions_in(entries), plan.matrix.knowledge
+    runs = [plan.recorded] if plan.recorded else knowledge.runs(target.python)
+    run = next((run for run in runs if run.freeze == versions and ran_here(run, plan.request)), None)
+    result = describe(plan, versions, None if recipe.constraints_only else run, inputs, repairs, closed=True)
+    result = replace(
+        result, findings=[*result.findings, *sources.notes(plan, entries), *_unvouched(plan, run is not None)]
+    )
+
+    steps = sources.later_steps(plan, entries, path.parent)
+    plain = {name: step[1:] for name, step in steps.items() if recipe.no_hashes and "--no-build-isolation" not in step}
+    header = Header(
+        recipe=relocated(recipe, Path(), path.parent),
+        target=targets.recorded(target),
+        tasks=tuple(task.name for task in inputs.tasks),
+        digest=inputs.digest(target, settings),
+        status=result.status,
+        steps=tuple(step for name, step in steps.items() if name not in plain or is_pylock(path)),
+        build_constraints=tuple(sorted(build_constraints)),
+        overrides=tuple(sorted(plan.matrix.context.overridden)),
+    )
+    summary = [
+        ("command", shlex.join(_command(header.recipe, header.target, path))),
+        ("task", ", ".join(header.tasks)),
+        ("target", targets.describe(target)),
+        ("needs", result.needs),
+        ("knowledge", knowledge.date),
+        ("status", f"{result.status}: {result.evidence}"),
+        *(("install", shlex.join(words)) for words in install_commands(Path(path.name), header)),
+    ]
+    lock = Lock(
+        header=header,
+        summary=[line for line in summary if line[1]],
+        entries={name: entry for name, entry in entries.items() if name not in steps},
+        reasons=result.reasons,
+        index_options=inputs.index_options,
+    )
+    if recipe.constraints_only:
+        bounds = _constraints(plan, versions)
+        text = constraints_text(lock, bounds)
+        added = [
+            note(
+                f"{name}-undeclared", f"add {name} to your dependencies: {needer} imports it without declaring it", name
+            )
+            for name, needer in plan.added.items()
+        ]
+        result = replace(result, constraints=bounds, findings=[*result.findings, *added])
+    elif is_pylock(path):
+        marker = marker_environment(target)
+        text = pylock_text(
+            lock,
+            target.python,
+            " and ".join(f"{key} == '{marker[key]}'" for key in ("sys_platform", "platform_machine")),
+        )
+    else:
+        text = requirements_text(lock) + "".join(f"{' '.join(words)}\n" for words in plain.values())
+    return Finished(replace(result, path=path, install=install_commands(path, header)), header, text)
+
+
+def write(finished: Finished, path: Path) -> LockResult:
+    if finished.header.build_constraints:
+        beside = build_constraints_path(path)
+        if beside.exists() and not read_text(beside).startswith(FIRST_LINE):
+            raise InputError("mlpin did not write this file, and leaves it alone; move it", Location(str(beside)))
+        write_atomically(beside, "\n".join([FIRST_LINE, *finished.header.build_constraints, ""]))
+    write_atomically(path, finished.text)
+    return replace(finished.result, written=True)
+
+
+def _constraints(plan: Plan, versions: Versions) -> dict[str, str]:
+    """The tasks' bounds, and as few more as steer another resolver to a set that no rule forbids."""
+    demands = plan.request.demands
+    bounds: dict[str, str] = {}
+    for wanted in (
+        d.wanted for d in demands if d.wanted.specifier and not d.wanted.where and d.origin != "the command line"
+    ):
+        bounds[wanted.name] = ",".join(filter(None, (bounds.get(wanted.name), wanted.specifier)))
+    goal = {name: versions[name].partition("+")[0] for name in plan.versions if versions.get(name)}
+    for name, bound in steering(plan.matrix, demands, goal).items():
+        bounds[name] = ",".join(filter(None, (bounds.get(name), bound)))
+    return bounds
+
+
+def _unvouched(plan: Plan, ran: bool) -> Iterator[Finding]:
+    request = plan.request
+    names = sorted(
+        {
+            d.wanted.name
+            for d in request.demands
+            if d.installs and not d.supplied and not comes_with_torch(d.wanted.name)
+        }
+    )
+    if not ran and (outside := [name for name in names if not plan.matrix.axis(name).covered]):
+        when = request.as_of or request.era
+        why = f"Those that are not pinned are held to {when}, the project's date." if when else ""
+        yield note("not-covered", f"mlpin knows only the metadata of {listed(outside, most=8)}", *outside, why=why)
+
+
+def _command(recipe: Recipe, target: TargetOptions, path: Path) -> list[str]:
+    """The command that makes this lock again, in its folder, on any machine."""
+    options: dict[str, object] = {
+        "task": recipe.tasks,
+        "extra": recipe.extras,
+        "group": recipe.groups,
+        **{name.replace("_", "-"): getattr(target, name) for name in TargetOptions.__slots__},
+        "as-of": recipe.as_of,
+        "keep": recipe.keep,
+        "index-url": recipe.index_url,
+        "extra-index-url": recipe.extra_index_urls,
+        "torch-index": recipe.torch_index,
+        "repair": recipe.repair,
+        "no-hashes": recipe.no_hashes,
+        "constraints-only": recipe.constraints_only,
+        "output": path.name != "requirements.lock" and path.name,
+    }
+    words = ["mlpin", "lock", *recipe.inputs]
+    for name, value in options.items():
+        for each in value if isinstance(value, tuple) else filter(None, [value]):
+            words += [f"--{name}"] if each is True else [f"--{name}", str(each)]
+    return words

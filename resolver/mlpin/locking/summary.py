@@ -1,0 +1,107 @@
+"""What there is to say about a stack, whether it is only planned or has been completed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from mlpin.locking.inputs import Inputs
+from mlpin.locking.result import Change, LockResult, note
+from mlpin.locking.stack import Stack
+from mlpin.machine.builds import companion_version, needs
+from mlpin.machine.diagnose import hardware_findings
+from mlpin.matrix.axis import satisfies
+from mlpin.matrix.finding import Finding
+from mlpin.matrix.matrix import Matrix, Versions, comes_with_torch
+from mlpin.matrix.run import Run
+from mlpin.matrix.verdict import findings, in_order
+from mlpin.matrix.wording import listed
+from mlpin.solver import demands as asked
+from mlpin.solver.guide import probes_of
+from mlpin.solver.plan import Plan
+from mlpin.solver.reasons import held_back
+
+
+def describe_plan(stack: Stack, inputs: Inputs) -> LockResult:
+    plan = stack.plan
+    versions = {name: version for name, version in plan.versions.items() if version and plan.matrix.axis(name).covered}
+    versions |= {name: pin for name, pin in asked.pins(plan.request.demands).items() if pin and name in versions}
+    versions |= index_versions(plan)
+    return describe(plan, versions, plan.recorded, inputs, stack.repairs, closed=False)
+
+
+def describe(
+    plan: Plan, versions: Versions, run: Run | None, inputs: Inputs, repairs: Versions, *, closed: bool
+) -> LockResult:
+    """`run` is the recorded run of these very versions, if there is one."""
+    request, knowledge = plan.request, plan.matrix.knowledge
+    found = [*judged(plan, versions, closed=closed), *_machine_warnings(plan, versions)]
+    found += [note(f"task-{task.name}", task.note) for task in request.tasks if task.note]
+    return LockResult(
+        status="verified" if run else "predicted",
+        target=request.target,
+        packages=versions,
+        torch_backend=plan.build.backend if plan.build else None,
+        evidence=_evidence(plan, run),
+        needs=needs(plan.build, request.target.platform, knowledge) if plan.build else "",
+        reasons=held_back(plan, versions),
+        changes=list(_changes(plan, versions, inputs, repairs, closed)),
+        findings=in_order(found),
+    )
+
+
+def index_versions(plan: Plan) -> dict[str, str]:
+    """The planned packages that come from the PyTorch index, with their versions there."""
+    if plan.build is None:
+        return {}
+    settled = {demand.wanted.name for demand in plan.request.demands if demand.wanted.url or demand.supplied}
+    platform, knowledge = plan.request.target.platform, plan.matrix.knowledge
+    free = {name: version for name, version in plan.versions.items() if version and name not in settled}
+    there = {name: companion_version(name, version, plan.build, platform, knowledge) for name, version in free.items()}
+    return {name: version for name, version in there.items() if version}
+
+
+def judged(plan: Plan, versions: Versions, *, closed: bool) -> list[Finding]:
+    """What the matrix says of a set. What is declared is left to uv, which reads each file's own metadata."""
+    supplied = asked.pins(demand for demand in plan.request.demands if demand.supplied)
+    versions = {**supplied, **versions}
+    context = replace(plan.matrix.context, seen=versions, builds={"torch": plan.build})
+    matrix = Matrix(plan.matrix.knowledge, plan.request.target, context)
+    struck = [conflict for conflict in matrix.broken(versions, closed=closed) if conflict.rule.evidence != "declared"]
+    return findings(matrix, struck, versions, asked.places(plan.request.demands))
+
+
+def _machine_warnings(plan: Plan, versions: Versions) -> list[Finding]:
+    known = {name: version for name, version in versions.items() if version}
+    found = hardware_findings(known, plan.request.target, plan.matrix.knowledge, None)
+    return [replace(finding, severity="warning") if finding.severity == "error" else finding for finding in found]
+
+
+def _evidence(plan: Plan, run: Run | None) -> str:
+    if run is None:
+        guide = plan.guide
+        if guide and plan.followed:
+            return f"its stack ran on Python {guide.python} on {guide.platform}, but this very set has not run"
+        return "no rule forbids this set, but it has not run"
+    probes = probes_of(plan.request.tasks)
+    device = "the CPU" if run.device == "cpu" else run.device
+    skipped = [f"{stage} ({why})" for probe in probes[1:] for stage, why in run.probes[probe].skipped.items()]
+    ran = f"this very set passed {listed(probes, most=9)} on {device} on {run.date} (run {run.id})"
+    return f"{ran}; not run: {listed(skipped, most=9)}" if skipped else ran
+
+
+def _changes(
+    plan: Plan, versions: Mapping[str, str], inputs: Inputs, repairs: Versions, closed: bool
+) -> Iterator[Change]:
+    """The user's own requirements that the result does not meet."""
+    for wanted in {
+        d.wanted.name: d.wanted for d in inputs.demands(plan.request.target) if d.installs and not d.supplied
+    }.values():
+        after = versions.get(wanted.name)
+        before = wanted.pin or wanted.specifier or ("an address" if wanted.url else "any")
+        if wanted.name in repairs and after != before and (after is not None or closed):
+            yield Change(wanted.name, before, after or "", repairs[wanted.name])
+        elif after is None and closed and comes_with_torch(wanted.name):
+            yield Change(wanted.name, before, "", "this torch build does not use it")
+        elif after and wanted.specifier and not satisfies(after, wanted.specifier):
+            yield Change(wanted.name, before, after, "the build for this target")

@@ -1,0 +1,233 @@
+"""Picks the stack: a release of each covered package, and the torch build. Offline.
+
+Among the sets that no rule forbids it prefers the user's existing lock, then a recorded good run, then the set
+nearest to a recorded run or, failing that, nearest in time to the pins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+
+from mlpin.machine.model import Build, Target
+from mlpin.matrix.axis import bits
+from mlpin.matrix.finding import Finding
+from mlpin.matrix.knowledge import Knowledge
+from mlpin.matrix.matrix import Conflict, Context, Matrix, Versions
+from mlpin.matrix.run import Run
+from mlpin.matrix.task import Task
+from mlpin.solver import demands as asked
+from mlpin.solver.demands import Demand
+from mlpin.solver.guide import probes_of, ranked, stack_day, vouches
+from mlpin.solver.mend import smallest_change
+from mlpin.solver.order import day_of, staying_near
+from mlpin.solver.problem import Domains, Problem, strikes, undeclared_needs, versions_of
+from mlpin.solver.refusal import clashes, loosened, nearest
+
+RUNS_TRIED = 30
+WARNINGS_TRIED = 6
+DETOUR = 365
+"""The most days by which the stack may age to avoid a warning about a fault that announces itself."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Request:
+    target: Target
+    demands: Sequence[Demand]
+    tasks: Sequence[Task] = ()
+    context: Context = field(default_factory=Context)
+    existing: Versions = field(default_factory=dict)
+    """The versions of an earlier lock, which move only where they must."""
+    as_of: str = ""
+    """Take the stack of this day."""
+    era: str = ""
+    """The project's own date, which settles what its requirements leave open."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Plan:
+    request: Request
+    matrix: Matrix
+    versions: Versions
+    """Without local versions. Empty for a package whose release the installer will settle."""
+    allowed: Domains
+    """What else each package could have been."""
+    build: Build | None
+    guide: Run | None
+    followed: bool
+    """Whether every covered release is the guide's."""
+    added: Versions
+    """Packages that are imported without being declared, each with the one that imports it."""
+
+    @property
+    def recorded(self) -> Run | None:
+        """The run that answered this very request on this target, so that nothing is left to search."""
+        run, request = self.guide, self.request
+        if run is None or not self.followed or run.as_of or request.existing:
+            return None
+        names = {d.wanted.name for d in request.demands if d.installs and not d.supplied}
+        fits = all(
+            d.supplied or ((self.matrix.axis(d.wanted.name).covered or not d.wanted.specifier) and not d.wanted.url)
+            for d in request.demands
+        ) and not any(d.wanted.extras for d in request.demands)
+        same = names <= set(run.requested) <= names | self.added.keys() and self.added.keys() <= run.freeze.keys()
+        default = self.build is None or self.build.backend == "pypi"
+        return run if fits and same and default and ran_here(run, request) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    findings: Sequence[Finding]
+    fix: Versions = field(default_factory=dict)
+    """The nearest pins that do work."""
+
+
+def ran_here(run: Run, request: Request) -> bool:
+    """Whether a run passed the request's probes on its Python and platform."""
+    here = (run.python, run.platform) == (request.target.python, request.target.platform)
+    return here and vouches(run, probes_of(request.tasks))
+
+
+def plan(request: Request, knowledge: Knowledge) -> Plan | Refusal:
+    context = replace(
+        request.context,
+        seen={**asked.pins(request.demands), **request.context.seen},
+        uses=[*request.context.uses, *(use for task in request.tasks for use in task.uses)],
+        extras=asked.extras(request.demands),
+    )
+    matrix = Matrix(knowledge, request.target, context)
+    if found := _Planner(request, matrix).best():
+        return found
+    problem = Problem(matrix, loosened(matrix, request.demands))
+    return Refusal(clashes(problem, request.demands), nearest(problem, request.demands))
+
+
+class _Planner:
+    def __init__(self, request: Request, matrix: Matrix) -> None:
+        self._request, self._matrix = request, matrix
+        self._problem = Problem(matrix, asked.domains(matrix, request.demands))
+
+    def best(self) -> Plan | None:
+        domains = self._problem.narrow(self._on_confirmed_builds()) or self._problem.narrow({})
+        chosen = domains and self._choose(domains, [])
+        if not chosen and (domains := self._problem.narrow({})):
+            chosen = self._choose(domains, [])
+        return self._without_warnings(chosen, domains) if chosen and domains else None
+
+    def _on_confirmed_builds(self) -> Domains:
+        axis, torch = self._matrix.axis("torch"), self._problem.domains.get("torch", 0)
+        builds = ((bit, self._matrix.build(bit)) for bit in bits(torch & axis.listed))
+        doubtful = sum(bit for bit, build in builds if isinstance(build, Build) and not build.confirmed)
+        return {"torch": torch & ~doubtful} if doubtful else {}
+
+    def _without_warnings(self, chosen: Plan, domains: Domains) -> Plan:
+        """Steers round each warning, unless that costs evidence or a year. A silent fault is worth either."""
+        if self._request.existing or self._request.as_of:
+            return chosen
+        avoided: list[Conflict] = []
+        tried: set[str] = set()
+        warnings = self._warnings(chosen)
+        while len(tried) < WARNINGS_TRIED and (conflict := next((c for c in warnings if c.rule.id not in tried), None)):
+            tried.add(conflict.rule.id)
+            escapes = [name for name, mask in conflict.masks.items() if domains[name] & ~mask]
+            narrower = {escapes[0]: domains[escapes[0]] & ~conflict.masks[escapes[0]]} if len(escapes) == 1 else {}
+            other = escapes and self._choose({**domains, **narrower}, [*avoided, conflict])
+            if not other:
+                continue
+            left = self._warnings(other)
+            cheap = self._standing(other) >= self._standing(chosen) and self._aging(chosen, other) <= DETOUR
+            if conflict.rule.is_silent or (cheap and len(left) < len(warnings)):
+                chosen, warnings, domains = other, left, {**domains, **narrower}
+                avoided.append(conflict)
+        return chosen
+
+    def _warnings(self, chosen: Plan) -> list[Conflict]:
+        struck = (conflict for conflict in self._matrix.broken(chosen.versions, closed=False) if not conflict.fatal)
+        found = filter(None, map(self._problem.restricted, struck))
+        return sorted(found, key=lambda conflict: (not conflict.rule.is_silent, conflict.rule.evidence == "derived"))
+
+    def _standing(self, chosen: Plan) -> tuple[bool, bool]:
+        return bool(chosen.guide and chosen.followed), bool(chosen.recorded)
+
+    def _aging(self, before: Plan, after: Plan) -> int:
+        axes = {name: self._matrix.axis(name) for name in before.versions.keys() & after.versions.keys()}
+        return max(
+            abs(day_of(axis, axis.bit(before.versions[name])) - day_of(axis, axis.bit(after.versions[name])))
+            for name, axis in axes.items()
+        )
+
+    def _choose(self, domains: Domains, avoid: Sequence[Conflict]) -> Plan | None:
+        matrix, request, guide = self._matrix, self._request, None
+        if request.existing:
+            current = self._bits(request.existing)
+            held = {name: bit for name, bit in current.items() if not matrix.is_indirect(name)}
+            answer = smallest_change(self._problem, current, held)
+        elif request.as_of:
+            answer = self._problem.solve(domains, staying_near(matrix, {}, request.as_of), avoid)
+        else:
+            guide = self._guide(domains, avoid)
+            when = request.era or self._reign(domains, guide)
+            answer = self._problem.solve(
+                domains, staying_near(matrix, self._bits(guide.freeze if guide else {}), when), avoid
+            )
+        if answer is None:
+            return None
+        versions = versions_of(matrix, answer)
+        build = matrix.build(answer["torch"]) if versions.get("torch") else None
+        supplied = {demand.wanted.name for demand in request.demands if demand.supplied}
+        covered = [name for name in versions if matrix.axis(name).covered and name not in supplied]
+        return Plan(
+            request=request,
+            matrix=matrix,
+            versions=versions,
+            allowed=self._problem.narrow({}) or {},
+            build=build if isinstance(build, Build) else None,
+            guide=guide,
+            followed=guide is not None and all(guide.freeze.get(name) == versions[name] for name in covered),
+            added=undeclared_needs(matrix, versions),
+        )
+
+    def _bits(self, versions: Versions) -> Domains:
+        axes = {name: self._matrix.axis(name) for name in self._problem.domains if name in versions}
+        return {name: bit for name, axis in axes.items() if (bit := axis.bit(versions[name]) & axis.listed)}
+
+    def _guide(self, domains: Domains, avoid: Sequence[Conflict]) -> Run | None:
+        """The best run that the matrix and the request both allow, or else the nearest."""
+        nearest_run = None
+        for runs in self._runs():
+            best = ranked(self._matrix, runs, domains, probes_of(self._request.tasks), self._request.era)
+            for distance, run in best[:RUNS_TRIED]:
+                own = self._bits(run.freeze)
+                allowed = not distance and all(bit & domains[name] for name, bit in own.items())
+                if allowed and not any(strikes(c, own) for c in avoid) and self._problem.narrow({**domains, **own}):
+                    return run
+            nearest_run = best[0][1] if best else None
+        return nearest_run
+
+    def _runs(self) -> Iterator[list[Run]]:
+        yield self._runs_on_this_python
+        yield self._all_runs
+
+    @cached_property
+    def _runs_on_this_python(self) -> list[Run]:
+        return self._matrix.knowledge.runs(self._request.target.python)
+
+    @cached_property
+    def _all_runs(self) -> list[Run]:
+        return self._matrix.knowledge.runs()
+
+    def _reign(self, domains: Domains, guide: Run | None) -> str:
+        """The last day on which the guide's stack, or else every bounded package, was still the newest."""
+        ends = []
+        for name, mask in domains.items():
+            axis = self._matrix.axis(name)
+            if guide and name in guide.freeze:
+                mask = axis.bit(guide.freeze[name]) if name == "transformers" else 0
+            successor = 1 << (mask & axis.listed).bit_length()
+            if not self._matrix.is_indirect(name) and not mask & axis.absent and successor & axis.listed & ~1:
+                ends.append(day_of(axis, successor))
+        if guide and not ends and "transformers" not in guide.freeze:
+            ends.append(stack_day(self._matrix, guide))
+        return date.fromordinal(min(ends)).isoformat() if ends else "9999"
