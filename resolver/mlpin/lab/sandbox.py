@@ -61,18 +61,19 @@ class Sandbox:
             raise InstallError(done.stderr.strip())
         return done.stdout
 
-    def resolve(self, requirements: Iterable[str], *options: str) -> dict[str, str]:
+    def resolve(self, requirements: Iterable[str], *options: str, constraints: Iterable[str] = ()) -> dict[str, str]:
         """The closure of `requirements` for this interpreter. Nothing is installed."""
-        pins = self.pip("compile", self.file(requirements), "--no-header", "--no-annotate", *options)
+        files = self.file(requirements), "--constraints", self.file(constraints, "constraints.txt")
+        pins = self.pip("compile", *files, "--no-header", "--no-annotate", *options)
         return dict(line.split("==") for line in pins.splitlines())
 
     def sync(self, freeze: Mapping[str, str]) -> None:
         """Make the environment hold exactly these versions."""
         self.pip("sync", self.file(f"{name}=={version}" for name, version in freeze.items()))
 
-    def file(self, lines: Iterable[str]) -> Path:
+    def file(self, lines: Iterable[str], name: str = "wanted.txt") -> Path:
         """A requirements file for uv to read, which the next call replaces."""
-        path = self.root / "wanted.txt"
+        path = self.root / name
         path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         return path
 

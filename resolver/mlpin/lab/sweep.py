@@ -32,6 +32,8 @@ class Trial:
     requirements: tuple[str, ...]
     as_of: str | None = None
     """The last day from which unpinned packages may come."""
+    constraints: tuple[str, ...] = ()
+    """Pins that bind only what the requirements bring in."""
 
     def __str__(self) -> str:
         return " ".join([f"Python {self.python}:", *self.requirements, *([f"as of {self.as_of}"] if self.as_of else [])])
@@ -41,12 +43,8 @@ class Trial:
         return {canonical(Requirement(line).name) for line in self.requirements}
 
 
-def requirements_of(task: Task) -> tuple[str, ...]:
-    return tuple(line.partition(" #")[0].strip() for line in task.requires)
-
-
 def serves(freeze: Mapping[str, str], task: Task) -> bool:
-    wanted = [Requirement(line) for line in requirements_of(task)]
+    wanted = [Requirement(text) for text, _ in task.bounds()]
     return not task.checkout and all(
         canonical(one.name) in freeze and freeze[canonical(one.name)] in one.specifier for one in wanted
     )
@@ -63,10 +61,10 @@ class Lab:
         options = [word for name in _SLOW_TO_BUILD for word in ("--only-binary", name)]
         if trial.as_of:
             options += ["--exclude-newer", f"{date.fromisoformat(trial.as_of) + timedelta(days=1)}T00:00:00Z"]
-            for pin in map(Requirement, trial.requirements):
+            for pin in map(Requirement, (*trial.requirements, *trial.constraints)):
                 if any(bound.operator == "==" for bound in pin.specifier):
                     options += ["--exclude-newer-package", f"{pin.name}=false"]
-        return self._sandbox(trial.python, "resolver").resolve(trial.requirements, *options)
+        return self._sandbox(trial.python, "resolver").resolve(trial.requirements, *options, constraints=trial.constraints)
 
     def probes_for(self, freeze: Mapping[str, str]) -> Iterator[str]:
         yield SMOKE
