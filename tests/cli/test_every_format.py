@@ -29,3 +29,9 @@ def test_the_same_finding_at_the_right_line(name, tmp_path, monkeypatch, capsys)
         (finding,) = (one for one in json.loads(capsys.readouterr().out)["findings"] if one["id"] == "the-pair")
         assert (finding["severity"], finding["packages"]) == ("error", ["peft", "transformers"]), variant
         assert (finding["file"], finding["line"]) == (str(path), line), variant
+
+
+def test_a_bare_torch_is_predicted_at_the_last_release_that_its_index_has(tmp_path, capsys):
+    write(tmp_path, {"requirements.txt": "--index-url https://download.pytorch.org/whl/cu118\ntorch\n"})
+    main(["check", str(tmp_path), "--python-version", "3.11", "--format", "json"])
+    assert json.loads(capsys.readouterr().out)["checked"][0]["predicted"]["torch"] == "2.7.1"

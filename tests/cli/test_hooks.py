@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from loopback import LoopbackIndex
 from projects import write
 
 MANIFEST = Path(__file__).parents[2] / ".pre-commit-hooks.yaml"
@@ -60,6 +61,17 @@ def test_a_bad_pin_blocks_the_commit_until_fix_mends_it(run):
     run("mlpin", "check", "requirements.txt", "--fix")
     assert Path("requirements.txt").read_bytes() in (GOOD.encode(), GOOD.replace("0.19.1", "0.19.0").encode())
     assert "Passed" in commit(run, {})
+
+
+def test_the_lock_hook_fails_offline_once_the_inputs_have_changed(run):
+    enable("mlpin-lock")
+    write(".", {"requirements.txt": "small\n"})
+    with LoopbackIndex() as index:
+        index.add("small", "1.0")
+        run("mlpin", "lock", "requirements.txt", "--python", sys.executable, "--gpu", "none", "--index-url", index.url)
+    assert "Passed" in commit(run, {})
+    assert "Passed" in commit(run, {"requirements.txt": "small  # only a comment is new\n"})
+    assert "requirements.lock" in commit(run, {"requirements.txt": "small>=2\n"}, expect=1)
 
 
 def test_files_that_declare_nothing_pass(run):

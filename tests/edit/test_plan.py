@@ -100,6 +100,13 @@ def test_each_line_is_edited_in_the_file_that_holds_it():
     }
 
 
+def test_a_line_is_added_once_to_a_file_that_two_others_include():
+    write(".", {"a.txt": "-r base.txt", "b.txt": "-r base.txt", "base.txt": "peft\n"})
+    for unit in units(read_project([Path("a.txt"), Path("b.txt")])):
+        write(".", {edit.path: edit.after for edit in plan_fix(unit, {"numpy": "<2"}, TARGET).edits})
+    assert Path("base.txt").read_text() == "peft\nnumpy<2\n"
+
+
 def test_the_diff_shows_the_edit_and_no_credential():
     (edit,) = plan({"r.txt": "-i https://me:pw@example.org/\npeft==0.14.0\n"}, peft="==0.13.2").edits
     assert edit.diff() == (

@@ -87,6 +87,14 @@ def test_pip_list_as_pasted():
     assert file.listing
 
 
+def test_terminal_colours_are_not_part_of_a_row():
+    assert texts(read({"paste": "\x1b[1mpeft\x1b[0m     0.14.0\n"}).requirements) == ["peft==0.14.0"]
+
+
+def test_an_empty_file_is_said_to_be_empty():
+    assert skipped(read({"pip-list.txt": ""})) == {"pip-list.txt": "declares no dependencies"}
+
+
 def test_rows_picked_out_of_a_listing_say_nothing_of_what_is_absent():
     file = read({"paste": "peft     0.14.0\ntorch    2.1.0\n"})
     assert (len(file.requirements), file.listing) == (2, False)

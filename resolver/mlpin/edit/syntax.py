@@ -35,6 +35,8 @@ def _change_line(text: str, wanted: Wanted, specifier: str) -> str | None:
 
 def _add_line(text: str, name: str, specifier: str) -> str:
     newline = _newline(text)
+    if name + specifier in text.splitlines():  # added already, for another file that includes this one
+        return text
     if text.rstrip(" \t").removesuffix(newline).endswith("\\"):  # a dangling continuation would swallow the new line
         text = text.removesuffix(newline) + newline * 2
     ended = not text or text.endswith(("\n", "\r"))

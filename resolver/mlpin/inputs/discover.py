@@ -24,7 +24,7 @@ _NOT_OURS |= {"vendor", "_vendor", "vendored", "third_party", "third-party", "th
 
 
 def is_source(path: Path) -> bool:
-    return path.suffix.lower() in (".py", ".ipynb") and path.name != "setup.py"
+    return path.suffix.lower() in (".py", ".ipynb") and path.name.lower() != "setup.py"
 
 
 def is_unread(path: Path) -> bool:

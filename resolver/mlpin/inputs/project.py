@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlpin.errors import InputError, Location, unknown
@@ -50,8 +50,12 @@ def read_project(paths: Sequence[Path], *, extras: Iterable[str] = (), groups: I
                 # Deeper down, it may be a template or a test's sample, and must not hide the project's own report.
                 skipped.append(Skipped(path.name, f"not read: {error}", Location(str(path))))
                 continue
-            if file.requirements or file.constraints or file.skipped or origin == path:
+            if file.requirements or file.constraints or file.skipped:
                 files.append(file)
+            elif origin == path:
+                files.append(
+                    replace(file, skipped=(Skipped(path.name, "declares no dependencies", Location(str(path))),))
+                )
     for kind, chosen in (("extra", selection.extras), ("group", selection.groups)):
         if strangers := chosen - offered[kind]:
             raise unknown(kind, min(strangers), offered[kind])

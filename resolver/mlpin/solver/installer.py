@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mlpin.inputs.model import Wanted
-from mlpin.machine.model import Build
-from mlpin.matrix.axis import as_release, bits
+from mlpin.machine.hardware import hardware_of
+from mlpin.matrix.axis import as_release
 from mlpin.matrix.matrix import UNINSTALLABLE, Conflict, Matrix, Versions
 from mlpin.solver.demands import Demand, domains
 from mlpin.solver.order import staying_near
@@ -20,14 +20,21 @@ def declared_only(conflict: Conflict) -> bool:
 def installer_picks(matrix: Matrix, demands: Sequence[Demand], *, wheels: bool = True) -> dict[str, str] | None:
     """The newest releases of the covered packages that metadata allows. `wheels`: must they exist for the target?"""
     allowed = domains(matrix, demands)
-    if matrix.target.torch_backend not in (None, "pypi") and "torch" in allowed:
-        # Each index stops at some release, and an installer that is sent there can pick no later one.
-        builds = {bit: matrix.build(bit) for bit in bits(allowed["torch"] & matrix.axis("torch").listed)}
-        served = sum(bit for bit, build in builds.items() if isinstance(build, Build) and build.confirmed)
-        allowed["torch"] = served or allowed["torch"]
+    if "torch" in allowed and matrix.target.torch_backend:
+        allowed["torch"] = allowed["torch"] & _served(matrix) or allowed["torch"]
     problem = Problem(matrix, allowed, lambda c: declared_only(c) and (wheels or len(c.masks) > 1))
     answer = problem.solve({}, staying_near(matrix, {}))
     return None if answer is None else versions_of(matrix, answer)
+
+
+def _served(matrix: Matrix) -> int:
+    """The torch releases on the chosen part of the PyTorch index. Each part stops at some release."""
+    backend, hardware = matrix.target.torch_backend, hardware_of(matrix.knowledge)
+    return sum(
+        1 << at
+        for at, version in enumerate(matrix.axis("torch").versions)
+        if any(build.backend == backend for build in hardware.index_builds(version, matrix.target.platform))
+    )
 
 
 def steering(matrix: Matrix, demands: Sequence[Demand], goal: Versions) -> dict[str, str]:

@@ -12,6 +12,7 @@ from mlpin.inputs.formats.draft import Draft, Reader
 from mlpin.inputs.model import Dependencies, Selection
 from mlpin.inputs.text import read_text
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in a listing that was saved from a terminal
 # By name, so that `check` imports only the readers that it needs.
 _READERS = {
     "requirements": ("requirements", "read_requirements"),
@@ -30,7 +31,7 @@ _READERS = {
 
 def read_file(path: Path, selection: Selection, offered: dict[str, set[str]] | None = None) -> Dependencies:
     """The names of the file's extras and groups are added to `offered`."""
-    text = read_text(path)
+    text = _COLOUR.sub("", read_text(path))
     kind = kind_of(path, text)
     module, function = _READERS[kind]
     reader: Reader = getattr(import_module(f"{__name__}.{module}"), function)

@@ -100,7 +100,7 @@ def read_environment_yml(draft: Draft, path: Path, text: str) -> None:
 
 def read_conda_list(draft: Draft, path: Path, text: str) -> None:
     """`conda list`, also with `--export` or `--explicit`."""
-    draft.listing = bool(re.search(r"^# (packages in environment|This file may be used)|Name +Version", text, re.M))
+    draft.listing = bool(re.search(r"^#\s(packages in environment|This file may be used)|Name\s+Version", text, re.M))
     for number, line in enumerate(text.split("\n"), 1):
         where, line = Location(str(path), number), COMMENT.sub("", line).strip()
         if archive := re.search(r"/([^/]+)\.(?:conda|tar\.bz2)(?:#\w+)?$", line):
