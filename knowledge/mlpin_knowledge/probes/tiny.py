@@ -15,9 +15,11 @@ LENGTH = 16
 
 _GPT = {"n_embd": 16, "n_layer": 1, "n_head": 2, "n_positions": 64, "resid_pdrop": 0.0, "embd_pdrop": 0.0}
 _SHAPES: dict[str, dict[str, Any]] = {
+    "bert": {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2},
     "gpt2": {**_GPT, "attn_pdrop": 0.0},
     "gptj": {**_GPT, "n_layer": 2, "rotary_dim": 4},
     "llama": {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2},
+    "opt": {"hidden_size": 16, "ffn_dim": 64, "num_hidden_layers": 1, "num_attention_heads": 2, "init_std": 0.3},
     "t5": {"d_model": 16, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0},
 }
 _ATTENTION = {"gpt2": ["c_attn"], "t5": ["q", "v"]}
@@ -35,7 +37,7 @@ def model(family: str = "", head: str = "AutoModelForCausalLM", **settings: Any)
 
     family = family or usual_family()
     tokens = {"vocab_size": len(VOCABULARY), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1}
-    config = transformers.AutoConfig.for_model(family, **tokens, **_SHAPES[family], **settings)
+    config = transformers.AutoConfig.for_model(family, **{**tokens, **_SHAPES[family], **settings})
     torch.manual_seed(0)
     return getattr(transformers, head).from_config(config).to(device())
 
