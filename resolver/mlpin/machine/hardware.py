@@ -77,11 +77,9 @@ class Hardware:
     def drivers(self, cuda: str, windows: bool) -> Drivers | None:
         """A toolkit that the table lacks has the floor of its major. None for a major that it lacks."""
         toolkits = self._cuda["toolkit"]
-        kin = [row for name, row in toolkits.items() if numbers(name)[0] == numbers(cuda)[0]]
-        if not kin:
-            return None
-        row = toolkits.get(cuda, kin[-1])
-        return Drivers(row["floor"][windows], row["own"][windows])
+        kin = (row for name, row in reversed(toolkits.items()) if numbers(name)[0] == numbers(cuda)[0])
+        row = toolkits.get(cuda) or next(kin, None)
+        return Drivers(row["floor"][windows], row["own"][windows]) if row else None
 
     def generation(self, gpu: Gpu) -> Generation:
         table, capability = self._cuda["generation"], gpu.capability or ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 PLATFORMS = ("linux", "linux-aarch64", "windows", "macos", "macos-x86_64")
@@ -13,6 +14,7 @@ Vendor = Literal["nvidia", "amd", "apple"]
 Fault = Literal["not-installed", "not-loaded", "mismatch", "no-libcuda", "blocked", "lost", "hung", "failing"]
 
 
+@lru_cache(maxsize=4096)
 def numbers(version: str) -> tuple[int, ...]:
     """The leading numbers of a version: `595.71.05` gives (595, 71, 5), and `2.3.0a0+ebedce2` gives (2, 3, 0)."""
     found = re.match(r"\d{1,9}(\.\d{1,9})*", version)
@@ -89,6 +91,7 @@ class Build:
         return f"{self.torch}+{self.local}" if self.local else self.torch
 
 
+@lru_cache(maxsize=64)
 def cuda_of(flavor: str) -> str | None:
     """`12.6` for `cu126`."""
     return f"{flavor[2:-1]}.{flavor[-1]}" if re.fullmatch(r"cu\d{2,3}", flavor) else None
