@@ -38,6 +38,10 @@ class Request:
     guided: bool = False
     """Whether to follow recorded runs, as `mlpin lock` does. Requests that explore would only find them again."""
 
+    def __str__(self) -> str:
+        dated = f" ({'as of' if self.held else 'the stack of'} {self.when})" if self.when else ""
+        return f"Python {self.python}: {' '.join(self.requirements)}{dated}"
+
 
 def tasks(knowledge: Knowledge, seed: int) -> Iterator[Request]:
     """The newest stack for each task, on every Python and torch."""

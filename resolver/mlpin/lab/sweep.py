@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from mlpin.errors import MlpinError
-from mlpin.lab.probe import run_probes
+from mlpin.lab.probe import ProbeError, run_probes
 from mlpin.lab.record import record
 from mlpin.lab.sandbox import Sandbox
 from mlpin.matrix.knowledge import Knowledge
@@ -35,9 +35,6 @@ class Trial:
     constraints: tuple[str, ...] = ()
     """Pins that bind only what the requirements bring in."""
 
-    def __str__(self) -> str:
-        return " ".join([f"Python {self.python}:", *self.requirements, *([f"as of {self.as_of}"] if self.as_of else [])])
-
     @property
     def names(self) -> set[str]:
         return {canonical(Requirement(line).name) for line in self.requirements}
@@ -51,10 +48,10 @@ def serves(freeze: Mapping[str, str], task: Task) -> bool:
 
 
 class Lab:
-    def __init__(self, knowledge: Knowledge, folder: Path, platform: str, keep_free: int) -> None:
-        """`folder` holds the sandboxes and their bytecode. Work stops when under `keep_free` GB are left beside it."""
+    def __init__(self, knowledge: Knowledge, folder: Path, platform: str, keep_free: int, gpu: bool = False) -> None:
+        """`folder` holds the sandboxes. Work stops when under `keep_free` GB are left beside it."""
         self.knowledge, self.folder, self.platform, self.keep_free = knowledge, folder, platform, keep_free
-        self.runs = [run for run in knowledge.runs() if run.platform == platform]
+        self.runs = [run for run in knowledge.runs() if (run.platform, run.device != "cpu") == (platform, gpu)]
         self.tasks = [knowledge.task(name) for name in knowledge.task_names()]
 
     def resolve(self, trial: Trial) -> dict[str, str]:
@@ -64,7 +61,9 @@ class Lab:
             for pin in map(Requirement, (*trial.requirements, *trial.constraints)):
                 if any(bound.operator == "==" for bound in pin.specifier):
                     options += ["--exclude-newer-package", f"{pin.name}=false"]
-        return self._sandbox(trial.python, "resolver").resolve(trial.requirements, *options, constraints=trial.constraints)
+        return self._sandbox(trial.python, "resolver").resolve(
+            trial.requirements, *options, constraints=trial.constraints
+        )
 
     def probes_for(self, freeze: Mapping[str, str]) -> Iterator[str]:
         yield SMOKE
@@ -85,7 +84,8 @@ class Lab:
         box = self._sandbox(trial.python, f"torch-{freeze.get('torch')}")
         box.sync(freeze)
         probed = run_probes(box.python, wanted, bytecode=self.folder.parent / "bytecode")
-        (self.folder / "last.log").write_text(probed.log, encoding="utf-8")
+        if not probed.outcomes:
+            raise ProbeError("no probe applies to these packages")
         run = record(
             self.knowledge.root,
             probed,
