@@ -35,3 +35,10 @@ def test_a_bare_torch_is_predicted_at_the_last_release_that_its_index_has(tmp_pa
     write(tmp_path, {"requirements.txt": "--index-url https://download.pytorch.org/whl/cu118\ntorch\n"})
     main(["check", str(tmp_path), "--python-version", "3.11", "--format", "json"])
     assert json.loads(capsys.readouterr().out)["checked"][0]["predicted"]["torch"] == "2.7.1"
+
+
+def test_an_override_does_not_loosen_the_pin_in_a_lock(tmp_path, capsys):
+    lock = BROKEN_PAIR["uv.lock"][0] + '[manifest]\noverrides = [{ name = "transformers", specifier = ">=4" }]\n'
+    write(tmp_path, {"uv.lock": lock, "pyproject.toml": SETTINGS})
+    main(["check", str(tmp_path), "--format", "json"])
+    assert "the-pair" in [finding["id"] for finding in json.loads(capsys.readouterr().out)["findings"]]

@@ -15,10 +15,10 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def plan(files, **changes):
+def plan(files, backend=None, **changes):
     write(".", files)
     (unit,) = units(read_project([Path(next(iter(files)))]))
-    return plan_fix(unit, changes, TARGET)
+    return plan_fix(unit, changes, TARGET, backend)
 
 
 def fixed(name, text, **changes):
@@ -138,6 +138,15 @@ def test_the_diff_shows_the_edit_and_no_credential():
 def test_what_cannot_be_edited_gets_an_instruction(name, text, instruction):
     result = plan({name: text or BROKEN_PAIR[name][0]}, peft="<0.14")
     assert (result.edits, result.instructions) == ((), (instruction,))
+
+
+def test_a_build_from_the_pytorch_index_comes_with_that_index():
+    index = "https://download.pytorch.org/whl/cu126"
+    after = f"torch==2.9.1+cu126\n--extra-index-url {index}\n"
+    assert fixed("r.txt", "torch==2.9.1\n", backend="cu126", torch="==2.9.1+cu126") == after
+    assert fixed("r.txt", after, backend="cu126", torch="==2.9.0+cu126") == after.replace("2.9.1", "2.9.0")
+    result = plan({"pyproject.toml": '[project]\ndependencies = ["torch"]'}, "cu126", torch="==2.9.1+cu126")
+    assert (result.edits, result.instructions[0]) == ((), f"add the index {index} to pyproject.toml")
 
 
 def test_half_a_fix_is_not_written():

@@ -65,7 +65,7 @@ def _mend(result: CheckResult, *, write: bool) -> bool:
 
     edited = False
     for verdict in filter(lambda verdict: verdict.fix.bounds, result.verdicts):
-        plan = plan_fix(verdict.subject.files, verdict.fix.bounds, verdict.subject.target)
+        plan = plan_fix(verdict.subject.files, verdict.fix.bounds, verdict.subject.target, verdict.fix.torch_backend)
         for edit in plan.edits:
             edited = True
             if write:

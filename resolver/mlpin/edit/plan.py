@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.markers import Marker
 from packaging.ranges import VersionRange
 from packaging.specifiers import SpecifierSet
 
@@ -19,9 +18,10 @@ from mlpin.inputs.formats.requirements import generator_of, is_hashed
 from mlpin.inputs.model import Dependencies, Wanted
 from mlpin.inputs.pairing import is_lock
 from mlpin.inputs.text import encoding_of, read_bytes
-from mlpin.machine.markers import marker_environment
-from mlpin.machine.model import Target
+from mlpin.machine.model import PYTORCH_INDEX, Target
+from mlpin.matrix.conditions import marker_holds
 from mlpin.report.redact import redact
+from mlpin.solver.demands import backend_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,23 +48,25 @@ class Plan:
 
 
 def plan_fix(
-    unit: Sequence[Dependencies], changes: Mapping[str, str], target: Target, read: Callable[[Path], bytes] = read_bytes
+    unit: Sequence[Dependencies],
+    changes: Mapping[str, str],
+    target: Target,
+    torch_backend: str | None = None,
+    read: Callable[[Path], bytes] = read_bytes,
 ) -> Plan:
     """`changes` maps a package to the specifiers that it must meet, such as `==0.13.2` or `<4.50`.
+    `torch_backend` names the part of the PyTorch index that some of them come from.
 
     A fix holds only as a whole. So if one of its lines cannot be edited, none is, and each becomes an instruction.
     """
     lock = next((file for file in unit if is_lock(file) or file.listing), None)
     loose = lock.stands_for if lock else unit
     then = [_command(lock, changes)] if lock and changes else []
-    environment = marker_environment(target)
     lines = [
         wanted
         for file in loose
         for wanted in (*file.requirements, *file.constraints, *file.overrides)
-        if wanted.name in changes
-        and wanted.where
-        and (not wanted.marker or Marker(wanted.marker).evaluate(environment))
+        if wanted.name in changes and wanted.where and marker_holds(wanted.marker, target)
     ]
     files = _Files(read)
     by_hand, done = [], True
@@ -79,6 +81,10 @@ def plan_fix(
             home = _home(loose)
             by_hand.append(f"add {name}{specifier} to {home}")
             done &= files.add(home, name, specifier)
+    if torch_backend and torch_backend != backend_of(unit, target):
+        index, home = f"{PYTORCH_INDEX}/{torch_backend}", _home(loose or unit)
+        by_hand.insert(0, f"add the index {index} to {home}")
+        done &= files.add_index(home, index)
     return Plan(files.edits(), tuple(then)) if done else Plan((), (*by_hand, *then))
 
 
@@ -103,6 +109,9 @@ class _Files:
             return False
         self._additions.append((path, editor, name, specifier))
         return True
+
+    def add_index(self, path: Path, url: str) -> bool:
+        return self._editor(path) is EDITORS["requirements"] and self.add(path, "--extra-index-url ", url)
 
     def edits(self) -> tuple[Edit, ...]:
         for path, editor, name, specifier in self._additions:

@@ -124,3 +124,8 @@ class Settings:
     own_tasks: tuple[Task, ...] = ()
     own_rules: tuple[Rule, ...] = ()
     where: Location | None = None
+
+    @property
+    def folder(self) -> Path:
+        """Where the commands of the user's tasks run."""
+        return Path(self.where.path).parent if self.where else Path()

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from mlpin.errors import Location
 from mlpin.inputs.model import Dependencies, Wanted
+from mlpin.inputs.pairing import is_lock
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.machine.model import Target
 from mlpin.matrix.conditions import marker_holds
-from mlpin.matrix.matrix import Matrix
+from mlpin.matrix.matrix import Domains, Matrix
 from mlpin.matrix.task import Task
-from mlpin.solver.problem import Domains, choosable
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Demand:
 
 
 def of_files(files: Iterable[Dependencies], target: Target) -> list[Demand]:
-    """An override stands in for whatever else is asked of its package."""
+    """An override stands in for whatever else is asked of its package. A lock's pins already reflect it."""
     files = list(files)
 
     def read(wanted: Iterable[Wanted], installs: bool) -> list[Demand]:
@@ -44,8 +44,11 @@ def of_files(files: Iterable[Dependencies], target: Target) -> list[Demand]:
 
     overrides = read((wanted for file in files for wanted in file.overrides), False)
     overruled = {demand.wanted.name for demand in overrides}
-    asked = [demand for file in files for demand in read(file.requirements, True) + read(file.constraints, False)]
-    return overrides + [unbound(demand) if demand.wanted.name in overruled else demand for demand in asked]
+    return overrides + [
+        unbound(demand) if demand.wanted.name in overruled and not is_lock(file) else demand
+        for file in files
+        for demand in read(file.requirements, True) + read(file.constraints, False)
+    ]
 
 
 def backend_of(files: Iterable[Dependencies], target: Target) -> str | None:
@@ -100,7 +103,7 @@ def domains(matrix: Matrix, demands: Iterable[Demand]) -> Domains:
         axis, pin = matrix.axis(name), pins(own).get(name)
         if pin is None and not axis.covered:
             continue
-        mask = choosable(matrix, name) if pin is None else axis.bit(pin)
+        mask = matrix.axis(name).choosable if pin is None else axis.bit(pin)
         each = [axis.mask(demand.wanted.specifier) | axis.unknown for demand in own]
         if pin is None:  # a range that lies wholly outside the catalog is the installer's business
             mask = axis.unknown if any(not allowed & mask for allowed in each) else mask

@@ -35,6 +35,8 @@ _TARGETS = [
 ]
 _SYSTEMS = [(target["sys_platform"], target["platform_machine"]) for target in _TARGETS[:: len(_MINORS)]]
 EVERYWHERE = (1 << len(_TARGETS)) - 1
+# What Poetry makes of `python = "<=3.12"`. To the letter, the lock would hold nothing for 3.12.
+_FIRST_PATCH = re.compile(r"""python_full_version (<=|>) ["'](3\.[0-9]+)\.0["']""")
 _CHOICE = re.compile(
     r"""\bextra *(?P<operator>==|!=) *["'](?P<extra>[^"']*)["']"""
     r"""|["'](?P<name>[^"']*)["'] *(?P<negated>not +)?in +(?P<set>extras|dependency_groups)"""
@@ -54,7 +56,7 @@ def targets(marker: str, chosen: Selection, where: Location) -> int:
     if not marker:
         return EVERYWHERE
     try:
-        return _holds(_CHOICE.sub(settled, marker))
+        return _holds(_FIRST_PATCH.sub(r"python_version \1 '\2'", _CHOICE.sub(settled, marker)))
     except (ValueError, KeyError, RecursionError):
         valid_marker(marker, where)
         raise InputError(f"the marker {brief(marker)!r} cannot be evaluated", where) from None
