@@ -23,10 +23,10 @@ from mlpin.errors import InputError
 from mlpin.files import own_dir
 from mlpin.inputs.environment import find_environment
 from mlpin.inputs.settings import load_settings
-from mlpin.lab.install import interpreter_for, read_lock
+from mlpin.lab.install import read_lock
 from mlpin.lab.prepared import Note, prepare, read_note
 from mlpin.lab.probe import Stage
-from mlpin.lab.verify import Verification, record_verification, verify_environment, verify_lock
+from mlpin.lab.verify import Verification, verify_environment, verify_lock
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.report.style import clean, command, paint, paragraph, wrap
 
@@ -54,22 +54,20 @@ def run(options: argparse.Namespace) -> int:
         environment = find_environment(options.python)
         label, note = environment.label, read_note(environment)
     settings = load_settings(options.lock.parent if options.lock else Path())
-    project = Path(settings.where.path).parent if settings.where else Path()
     names = tuple(dict.fromkeys(options.task or note.tasks or settings.tasks))
     tasks = list(map(Knowledge(own_tasks=settings.own_tasks).task, names))
     if options.prepare:
         note = Note(tasks=names, direct=note.direct, for_cpu=note.for_cpu)
-        prepare(lock, interpreter_for(lock, options.python), options.prepare, note, _progress)
+        prepare(lock, options.python, options.prepare, note, _progress)
         return _prepared(options.prepare.absolute(), options.format)
     if options.lock:
-        found = verify_lock(options.lock, tasks, note.direct, options.python, _progress, project)
+        found = verify_lock(options.lock, tasks, note.direct, options.python, _progress, settings.folder)
     else:
         for_cpu = note.for_cpu or settings.target.gpu == ("none",) or settings.target.torch_backend == "cpu"
-        found = verify_environment(environment, tasks, note.direct, _progress, project, for_cpu)
+        found = verify_environment(environment, tasks, note.direct, _progress, settings.folder, for_cpu)
     stored = None
     if options.record and found.ok:
-        recorded = record_verification(own_dir(), found, tasks, found.freeze)
-        stored = os.path.relpath(own_dir() / "runs" / recorded.python / f"{recorded.id}.json")
+        stored = os.path.relpath(found.record(own_dir(), tasks))
     if options.format == "json":
         print_json(_data(found, label, names, stored))
     else:

@@ -5,18 +5,22 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mlpin.errors import InputError, Location
+from mlpin.files import write_atomically
 from mlpin.inputs.environment import find_environment
 from mlpin.inputs.formats import read_file
-from mlpin.inputs.model import Dependencies, Selection
+from mlpin.inputs.model import Dependencies, Environment, Selection
 from mlpin.lab.sandbox import Sandbox
 from mlpin.machine.detect import local_platform
+from mlpin.matrix.axis import satisfies
+from mlpin.matrix.matrix import comes_with_torch
 from mlpin.solver.header import Header, is_pylock, read_header
+from mlpin.solver.indexes import choose_indexes
 from mlpin.solver.python import pythons_near
 from mlpin.solver.uv import run_uv
 
@@ -35,7 +39,10 @@ class Lock:
     @property
     def direct(self) -> tuple[str, ...]:
         """The packages that were asked for by name."""
-        return () if self.content.listing else tuple(wanted.name for wanted in self.content.requirements)
+        if self.header:
+            return self.header.direct
+        names = (wanted.name for wanted in self.content.requirements if not self.content.listing)
+        return tuple(name for name in names if not comes_with_torch(name))
 
     @property
     def for_cpu(self) -> bool:
@@ -54,9 +61,14 @@ def read_lock(path: Path) -> Lock:
         raise InputError("is neither a requirements file nor a pylock; install it and pass --python instead", where)
     if header and header.recipe.constraints_only:
         raise InputError("holds only constraints; install with it and pass --python instead", where)
-    if header and header.target.platform not in (None, here := local_platform()):
-        raise InputError(f"is a lock for {header.target.platform}, and this machine is {here or sys.platform}", where)
+    if header and header.target.platform:
+        require_platform(header.target.platform)
     return Lock(path, content, header)
+
+
+def require_platform(platform: str) -> None:
+    if platform != (here := local_platform()):
+        raise InputError(f"a lock for {platform} can be verified only there; this machine is {here or sys.platform}")
 
 
 def interpreter_for(lock: Lock, python: str | None) -> Path:
@@ -74,22 +86,40 @@ def interpreter_for(lock: Lock, python: str | None) -> Path:
         if found.python in pythons_near(found.python, [specifier]):
             return found.interpreter
         if python:
-            raise InputError(f"{lock.path} is for {wanted}, but {python} is Python {found.python}")
-    raise InputError(f"{lock.path} is for {wanted}, which was not found; install it, or name it with --python")
+            raise InputError(f"the lock is for {wanted}, but {python} is Python {found.python}")
+    raise InputError(f"the lock is for {wanted}, which was not found; install it, or name it with --python")
 
 
-def install(lock: Lock, box: Sandbox, progress: Callable[[str], None]) -> None:
-    """Raises InstallError. A file that is not known to be complete gets its dependencies too."""
+def install(
+    lock: Lock, box: Sandbox, python: str | None, progress: Callable[[str], None], index_options: Sequence[str] = ()
+) -> None:
+    """Raises InstallError. A file that is not known to be complete gets its dependencies too.
+
+    `python` is the environment that holds what the lock was told to keep.
+    """
+    header = lock.header
+    stated = [*index_options, *(word for word in lock.content.index_options if not word.startswith("--find-links"))]
     # From the lock's folder, to which its relative paths refer.
-    options: list[str | Path] = ["--quiet", "--directory", lock.path.parent]
-    if lock.header and lock.header.build_constraints:
-        options += ["--build-constraints", box.file(lock.header.build_constraints).absolute()]
+    options: list[str | Path] = ["--quiet", "--directory", lock.path.parent, *choose_indexes(stated).uv_options]
+    if header and header.build_constraints:
+        options += ["--build-constraints", box.file(header.build_constraints).as_uri()]
+    if header and header.recipe.keep:
+        _lend(header.recipe.keep, find_environment(python), box)
     progress(f"Installing {len(lock.content.requirements)} packages")
     complete = ["--no-deps"] if lock.content.listing else []
     box.pip("install", *options, *complete, "--exact", "--requirements", lock.path.absolute())
-    for step in lock.header.steps if lock.header else ():
+    for step in header.steps if header else ():
         progress(f"Installing {step[-1]}")
         box.pip("install", *options, *step)
+
+
+def _lend(pins: Sequence[str], lender: Environment, box: Sandbox) -> None:
+    """Let the sandbox see, behind its own packages, an environment that it leaves unchanged."""
+    for name, _, version in (pin.partition("==") for pin in pins):
+        if name not in lender.packages or not satisfies(lender.packages[name].version, f"=={version}"):
+            raise InputError(f"the lock keeps {name} {version}, which {lender.label} lacks; name another with --python")
+    site = next(folder for folder in find_environment(str(box.root)).site_dirs if box.root.resolve() in folder.parents)
+    write_atomically(site / "mlpin-kept.pth", "".join(f"{folder.absolute()}\n" for folder in lender.site_dirs))
 
 
 def _candidates(specifier: str) -> Iterator[str | None]:

@@ -13,7 +13,7 @@ from mlpin.files import write_atomically
 from mlpin.inputs.environment import python_version
 from mlpin.inputs.model import Environment
 from mlpin.inputs.text import read_text
-from mlpin.lab.install import Lock, install
+from mlpin.lab.install import Lock, install, interpreter_for
 from mlpin.lab.sandbox import Sandbox
 from mlpin.tables import Table
 
@@ -29,8 +29,9 @@ class Note:
     for_cpu: bool = False
 
 
-def prepare(lock: Lock, interpreter: Path, folder: Path, note: Note, progress: Callable[[str], None]) -> None:
+def prepare(lock: Lock, python: str | None, folder: Path, note: Note, progress: Callable[[str], None]) -> None:
     """Install into a new or empty folder, which a failure leaves as it was, or into one that was prepared before."""
+    interpreter = interpreter_for(lock, python)
     existed, again = folder.exists(), (folder / NOTE).exists()
     if existed and not again and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError("already exists, and mlpin did not prepare it; choose a new folder", Location(str(folder)))
@@ -39,7 +40,7 @@ def prepare(lock: Lock, interpreter: Path, folder: Path, note: Note, progress: C
     try:
         box = Sandbox.create(folder.absolute(), str(interpreter))
         write_atomically(folder / NOTE, "{}\n")
-        install(lock, box, progress)
+        install(lock, box, python, progress)
         write_atomically(folder / NOTE, json.dumps({**asdict(note), "complete": True}) + "\n")
     except BaseException:
         if not again:

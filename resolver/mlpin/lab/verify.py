@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 from mlpin.errors import InputError, unknown
@@ -25,6 +26,7 @@ from mlpin.solver.demands import of_tasks
 from mlpin_knowledge.probes import VERSIONS
 
 IMPORTS = "imports"
+COMMAND = "its command"
 
 Progress = Callable[[str], None]
 
@@ -52,6 +54,31 @@ class Verification:
     def having(self, state: str) -> list[Stage]:
         return [stage for stage in self.stages if stage.state == state]
 
+    def as_run(self, tasks: Iterable[Task]) -> Run:
+        """A pass, as a run that is stored nowhere and so has no id."""
+        outcomes = {task.command_probe: Outcome(1, {}, {}) for task in tasks if task.command}
+        for probe in {SMOKE, *(stage.probe for stage in self.stages if stage.name != COMMAND)} - {IMPORTS}:
+            skipped = {stage.name: stage.text for stage in self.having("skipped") if stage.probe == probe}
+            outcomes[probe] = Outcome(VERSIONS[probe], {}, skipped)
+        return Run(
+            id="",
+            python=self.target.python,
+            platform=self.target.platform,
+            device=self.device,
+            date=date.today().isoformat(),
+            requested=tuple(self.freeze),  # nothing shows that it is the closure of fewer
+            as_of=None,
+            freeze=self.freeze,
+            probes=outcomes,
+        )
+
+    def record(self, root: Path, tasks: Iterable[Task]) -> Path:
+        """Store a pass under `root` as known good, and return its file."""
+        run = self.as_run(tasks)
+        probed = Probed(run.device, run.probes, "")
+        run = record(root, probed, python=run.python, platform=run.platform, freeze=run.freeze, requested=run.requested)
+        return root / "runs" / run.python / f"{run.id}.json"
+
 
 def verify_lock(
     path: Path,
@@ -60,13 +87,17 @@ def verify_lock(
     python: str | None,
     progress: Progress,
     project: Path = Path(),
+    index_options: Sequence[str] = (),
 ) -> Verification:
-    """In a throwaway environment. A lock that does not install has failed; an index out of reach is an error."""
+    """In a throwaway environment. A lock that does not install has failed; an index out of reach is an error.
+
+    `index_options` go before the lock's own, from which credentials were removed.
+    """
     lock = read_lock(path)
     _probes_of(tasks)
     with throwaway(str(interpreter_for(lock, python))) as box:
         try:
-            install(lock, box, progress)
+            install(lock, box, python, progress, index_options)
         except InstallError as error:
             if error.is_outage:
                 raise
@@ -107,7 +138,7 @@ def verify_environment(
     ran = {stage.probe for stage in stages}
     stages += [Stage(name, "all", "skipped", "not run after the failure") for name in probes[1:] if name not in ran]
     for task in filter(lambda task: task.command, tasks):
-        skipped = Stage(task.name, "command", "skipped", "not run after the failure")
+        skipped = Stage(task.name, COMMAND, "skipped", "not run after the failure")
         stages.append(_command(task, environment, project, progress) if sound else skipped)
     if not stages:
         raise InputError(f"{environment.label} holds nothing to verify: none of the ML stack, and no task is named")
@@ -118,24 +149,6 @@ def verify_environment(
         device=probed.device,
         freeze=dict(_freeze(environment)),
         blamed=blamed(next(failures, ""), environment),
-    )
-
-
-def record_verification(root: Path, passed: Verification, tasks: Iterable[Task], requested: Iterable[str]) -> Run:
-    """Store it under `root` as known good. `requested` are the names of which the freeze is the closure."""
-    outcomes = {}
-    for probe in {stage.probe for stage in passed.stages if stage.name != "command"} - {IMPORTS}:
-        skipped = {stage.name: stage.text for stage in passed.having("skipped") if stage.probe == probe}
-        outcomes[probe] = Outcome(VERSIONS[probe], {}, skipped)
-    outcomes |= {task.command_probe: Outcome(1, {}, {}) for task in tasks if task.command}
-    outcomes.setdefault(SMOKE, Outcome(VERSIONS[SMOKE], {}, {}))
-    return record(
-        root,
-        Probed(passed.device, outcomes, ""),
-        python=passed.target.python,
-        platform=passed.target.platform,
-        freeze=passed.freeze,
-        requested=requested,
     )
 
 
@@ -162,8 +175,8 @@ def _command(task: Task, environment: Environment, project: Path, progress: Prog
     progress(f"Running the command of {task.name}: {' '.join(task.command)}")
     done = run_command(task.command, environment.interpreter, project)
     if done.code == 0:
-        return Stage(task.name, "command", "passed")
-    return Stage(task.name, "command", "failed", last_words(done.output) or f"exit {done.code}", done.output)
+        return Stage(task.name, COMMAND, "passed")
+    return Stage(task.name, COMMAND, "failed", last_words(done.output) or f"exit {done.code}", done.output)
 
 
 def _freeze(environment: Environment) -> Iterator[tuple[str, str]]:

@@ -22,6 +22,7 @@ from mlpin.machine.markers import marker_environment
 from mlpin.machine.model import Target, TargetOptions
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.matrix import Versions, comes_with_torch
+from mlpin.matrix.run import Run
 from mlpin.matrix.wording import listed
 from mlpin.solver.closure import versions_in
 from mlpin.solver.header import FIRST_LINE, Header, Recipe, is_pylock
@@ -45,11 +46,13 @@ def finish(
     path: Path,
     target: Target,
     settings: Settings,
+    passed: Run | None,
 ) -> Finished:
+    """`passed` is the run that this set has just been through."""
     plan, entries, recipe = completed.plan, completed.entries, inputs.recipe
     versions, knowledge = versions_in(entries), plan.matrix.knowledge
     runs = [plan.recorded] if plan.recorded else knowledge.runs(target.python)
-    run = next((run for run in runs if run.freeze == versions and ran_here(run, plan.request)), None)
+    run = passed or next((run for run in runs if run.freeze == versions and ran_here(run, plan.request)), None)
     result = describe(plan, versions, None if recipe.constraints_only else run, inputs, repairs, closed=True)
     result = replace(
         result, findings=[*result.findings, *sources.notes(plan, entries), *_unvouched(plan, run is not None)]
@@ -57,6 +60,7 @@ def finish(
 
     steps = sources.later_steps(plan, entries, path.parent)
     plain = {name: step[1:] for name, step in steps.items() if recipe.no_hashes and "--no-build-isolation" not in step}
+    direct = {demand.wanted.name for demand in inputs.demands(target) if demand.installs}
     header = Header(
         recipe=relocated(recipe, Path(), path.parent),
         target=targets.recorded(target),
@@ -66,6 +70,7 @@ def finish(
         steps=tuple(step for name, step in steps.items() if name not in plain or is_pylock(path)),
         build_constraints=tuple(sorted(build_constraints)),
         overrides=tuple(sorted(plan.matrix.context.overridden)),
+        direct=tuple(sorted(name for name in direct if name in versions and not comes_with_torch(name))),
     )
     summary = [
         ("command", shlex.join(_command(header.recipe, header.target, path))),

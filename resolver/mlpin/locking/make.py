@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,10 +22,13 @@ from mlpin.machine.model import Target
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Context, Versions
+from mlpin.matrix.run import Run
+from mlpin.solver.demands import Demand
 from mlpin.solver.plan import Refusal, Request
 
 if TYPE_CHECKING:
     from mlpin.locking.complete import Completed
+    from mlpin.locking.finish import Finished
     from mlpin.locking.resolver import Resolver
 
 
@@ -39,6 +43,8 @@ class Making:
     """The user's interpreter or environment, if they named one."""
     python_fixed: bool
     progress: Callable[[str], None]
+    bans: tuple[Demand, ...] = ()
+    """What `--verify` has ruled out."""
 
     def planned(self) -> LockResult:
         refusals = []
@@ -49,9 +55,15 @@ class Making:
             refusals.append(outcome)
         return self._refused(*refusals[0])
 
-    def written(self, path: Path, *, verify: bool) -> LockResult:
+    def written(self, path: Path) -> LockResult:
+        from mlpin.locking.finish import write
+
+        outcome = self.finishing(path)
+        return outcome if isinstance(outcome, LockResult) else write(outcome(None), path)
+
+    def finishing(self, path: Path) -> Callable[[Run | None], Finished] | LockResult:
+        """A refusal, or what makes the lock's text, given the run that it has just passed if there is one."""
         from mlpin.locking.complete import as_refusal
-        from mlpin.locking.finish import finish, write
         from mlpin.solver.closure import BuildFailure, Unsatisfiable
 
         refusals: list[tuple[Target, Refusal]] = []
@@ -71,15 +83,19 @@ class Making:
             except BuildFailure as error:  # as old pins do on a Python that is too new for them
                 failures.append(error)
             else:
-                target = replace(self.target, python=request.target.python)
-                finished = finish(
-                    completed, self.inputs, repairs, resolver.build_constraints, path, target, self.settings
-                )
-                result = write(finished, path)
-                return replace(result, findings=[*self._python_note(target), *result.findings])
+                return partial(self._finish, completed, repairs, resolver, path)
         if failures:
             raise MlpinError(f"{failures[0]}\nIt has no wheel for this target; a newer pin, or --repair, may avoid it.")
         return self._refused(*refusals[0])
+
+    def _finish(
+        self, completed: Completed, repairs: Versions, resolver: Resolver, path: Path, passed: Run | None
+    ) -> Finished:
+        from mlpin.locking.finish import finish
+
+        target = replace(self.target, python=completed.plan.request.target.python)
+        done = finish(completed, self.inputs, repairs, resolver.build_constraints, path, target, self.settings, passed)
+        return replace(done, result=replace(done.result, findings=[*self._python_note(target), *done.result.findings]))
 
     def _complete(self, stack: Stack, resolver: Resolver, repairs: dict[str, str]) -> Completed:
         from mlpin.locking.complete import complete, repaired
@@ -92,7 +108,7 @@ class Making:
         builds = {"torch": build_of(kept["torch"], self.target, self.knowledge)} if "torch" in kept else {}
         request = Request(
             target=self.target,
-            demands=[],
+            demands=self.bans,
             tasks=self.inputs.tasks,
             context=replace(context, builds=builds),
             existing=self.existing,

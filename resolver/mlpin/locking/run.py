@@ -97,7 +97,11 @@ def lock(
     from mlpin.locking.make import Making
 
     making = Making(read, resolved, settings, knowledge, kept, python, python_fixed=fixed, progress=progress)
-    return making.planned() if plan else making.written(path, verify=verify)
+    if verify and not plan:
+        from mlpin.locking.tryout import verified
+
+        return verified(making, path)
+    return making.planned() if plan else making.written(path)
 
 
 def _target(recipe: Recipe, settings: Settings, existing: Existing | None) -> tuple[Target, bool]:

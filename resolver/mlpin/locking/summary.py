@@ -86,7 +86,7 @@ def _evidence(plan: Plan, run: Run | None) -> str:
     probes = probes_of(plan.request.tasks)
     device = "the CPU" if run.device == "cpu" else run.device
     skipped = [f"{stage} ({why})" for probe in probes[1:] for stage, why in run.probes[probe].skipped.items()]
-    ran = f"this very set passed {listed(probes, most=9)} on {device} on {run.date} (run {run.id})"
+    ran = f"this very set passed {listed(probes, most=9)} on {device} on {run.date}" + (run.id and f" (run {run.id})")
     return f"{ran}; not run: {listed(skipped, most=9)}" if skipped else ran
 
 

@@ -58,6 +58,8 @@ class Header:
     build_constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     """Packages on which the project overrules what others declare."""
+    direct: tuple[str, ...] = ()
+    """The packages that were asked for by name, which `verify` imports."""
 
     def to_dict(self) -> dict[str, Any]:
         return _without_defaults(asdict(self))
@@ -100,6 +102,7 @@ def _header(table: Table) -> Header:
         steps=tuple(tuple(map(str, step)) for step in table.data.get("steps", ())),
         build_constraints=table.texts("build_constraints"),
         overrides=table.texts("overrides"),
+        direct=table.texts("direct"),
     )
 
 
