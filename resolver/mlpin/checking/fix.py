@@ -12,12 +12,12 @@ from mlpin.machine.builds import companion_version
 from mlpin.machine.model import Build
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
-from mlpin.matrix.matrix import Conflict, Matrix, Versions, comes_with_torch
+from mlpin.matrix.matrix import Conflict, Domains, Matrix, Versions, comes_with_torch
 from mlpin.solver import demands as asked
 from mlpin.solver.demands import Demand
 from mlpin.solver.installer import steering
 from mlpin.solver.mend import smallest_change
-from mlpin.solver.problem import Domains, Problem, choosable, undeclared_needs, versions_of
+from mlpin.solver.problem import Problem, undeclared_needs, versions_of
 from mlpin.solver.python import has_wheels, pythons_near
 
 
@@ -79,7 +79,7 @@ def _freedom(matrix: Matrix, subject: Subject, predicted: Versions, current: Dom
         axis = matrix.axis(name)
         if axis.covered:
             optional = axis.absent if name in predicted else 0
-            widest[name] = bit if bit == axis.unknown else bit | choosable(matrix, name) | optional
+            widest[name] = bit if bit == axis.unknown else bit | matrix.axis(name).choosable | optional
         else:
             widest[name] = bit | axis.unknown
     if subject.closed:
@@ -87,7 +87,7 @@ def _freedom(matrix: Matrix, subject: Subject, predicted: Versions, current: Dom
     held = asked.domains(matrix, subject.demands)
     for name, mask in held.items():
         axis = matrix.axis(name)
-        widest[name] = (widest.get(name, 0) | choosable(matrix, name) | mask) & (mask | axis.installed)
+        widest[name] = (widest.get(name, 0) | matrix.axis(name).choosable | mask) & (mask | axis.installed)
     return widest, {name: mask for name, mask in held.items() if mask != widest[name]}
 
 
@@ -133,4 +133,5 @@ def _bounds(matrix: Matrix, subject: Subject, predicted: Versions, exact: Versio
     demands = [asked.unbound(demand) if demand.wanted.name in moved else demand for demand in subject.demands]
     demands += [Demand(Wanted(name=name, specifier=pin), "the fix") for name, pin in moved.items()]
     goal = {name: pin.removeprefix("==") for name, pin in exact.items() if name not in moved}
-    return moved | steering(matrix, demands, goal)
+    added = moved.keys() - {demand.wanted.name for demand in subject.demands} - predicted.keys()
+    return moved | dict.fromkeys(sorted(added), "") | steering(matrix, demands, goal)

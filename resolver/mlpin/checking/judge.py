@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from mlpin.checking.subject import Subject, with_build
+from mlpin.inputs.model import Wanted
 from mlpin.machine.diagnose import hardware_findings
 from mlpin.machine.model import Target
 from mlpin.matrix.axis import as_release, is_version, satisfies
@@ -107,17 +109,30 @@ def _predict(subject: Subject, knowledge: Knowledge) -> tuple[Versions, list[Fin
 
 
 def _as_predicted(finding: Finding, matrix: Matrix, subject: Subject, predicted: Versions) -> Finding:
-    """Says which versions are only a prediction. Packages that mlpin does not cover often cap the indirect ones."""
+    """Says which versions are only a prediction. It is less sure beside a package that may cap them."""
     guessed = [name for name in finding.packages if predicted.get(name)]
     if not guessed:
         return finding
     picks = listed([f"{name} {predicted[name]}" for name in guessed])
     why = f"{finding.why} Left unpinned, an installer picks {picks} as of {matrix.knowledge.date}"
+    lowerable = [name for name in guessed if any(way.startswith(f"{name}<") for way in finding.fix)]
+    cappers = tuple(capper for name in lowerable for capper in matrix.knowledge.packages[name].get("capped-by", ()))
     wanted = (demand.wanted for demand in subject.demands if not matrix.axis(demand.wanted.name).covered)
-    capped = [w.name for w in wanted if w.url or any(sign in w.specifier for sign in ("<", "==", "~="))]
-    if capped and any(map(matrix.is_indirect, guessed)):
-        return replace(finding, severity="warning", why=f"{why}, unless {listed(capped, last='or')} holds it back.")
+    held = [w.name for w in wanted if w.name.startswith(cappers) and re.search("<|==|~=", w.specifier)]
+    held += [demand.wanted.name for demand in subject.demands if lowerable and _is_opaque(demand.wanted, matrix)]
+    if held:
+        return replace(finding, severity="warning", why=f"{why}, unless {listed(held, last='or')} holds it back.")
     return replace(finding, why=f"{why.strip()}.")
+
+
+def _is_opaque(wanted: Wanted, matrix: Matrix) -> bool:
+    """Whether a requirement is somebody's repository, which may bound anything."""
+    return (
+        "://" in wanted.url
+        and not wanted.pin
+        and not wanted.url.startswith("file:")
+        and not matrix.axis(wanted.name).covered
+    )
 
 
 def _contradictions(subject: Subject) -> list[Finding]:

@@ -71,6 +71,7 @@ def of_files(
     context = Context(
         seen=pins,
         extras=asked.extras(demands),
+        rules=asked.built_for(demands),
         overridden={wanted.name for file in files for wanted in file.overrides}
         | set(header.overrides if header else ()),
     )

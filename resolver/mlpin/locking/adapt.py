@@ -38,10 +38,7 @@ def portable(demands: Sequence[Demand]) -> tuple[list[Demand], list[str]]:
             builds.append(local)
             demand = replace(demand, wanted=replace(wanted, specifier=f"=={release}", url=""))
         kept.append(demand)
-        if wanted.url and (built := re.search(r"(cu\d{3})?\.?torch(\d+\.\d+)", local)):
-            torch = Wanted(name="torch", specifier=f"=={built[2]}.*", where=wanted.where)
-            kept.append(Demand(torch, demand.origin, f"the wheel of {wanted.name} was built for it"))
-            builds += filter(None, [built[1]])
+        builds += re.findall(r"^(cu\d{3})\.?torch", local)
     return kept, builds
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 
 from packaging.version import InvalidVersion, Version
 
@@ -102,6 +102,11 @@ class Axis:
                     found &= self._clause(clause.strip())
             self._masks[term] = found
         return found
+
+    @cached_property
+    def choosable(self) -> int:
+        """The releases that may be chosen unasked: not yanked, not unread, and no sdist where others have wheels."""
+        return self.where(not release.state and (release.wheels or self.source_only) for release in self.releases)
 
     def where(self, flags: Iterable[object]) -> int:
         """The mask of the releases whose flag is true."""

@@ -19,6 +19,9 @@ from mlpin.matrix.rule import ABSENT, BUILD_SUBJECTS, MACHINE_SUBJECTS, Rule
 Versions = Mapping[str, str]
 """Package to version. An empty version means installed, at a version that is not known."""
 
+Domains = dict[str, int]
+"""The states still open to each package, as masks. An answer has one bit for each."""
+
 UNINSTALLABLE = "install"
 """The entry point of a rule that stops a release from being installed or used at all."""
 

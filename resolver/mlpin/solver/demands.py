@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from mlpin.inputs.requirement import parse_requirement
 from mlpin.machine.model import Target
 from mlpin.matrix.conditions import marker_holds
 from mlpin.matrix.matrix import Domains, Matrix
+from mlpin.matrix.rule import Rule
 from mlpin.matrix.task import Task
 
 
@@ -78,6 +80,21 @@ def pins(demands: Iterable[Demand]) -> dict[str, str]:
     """The exact versions among the demands. A package from an address has an empty one, unless that gives it away."""
     exact = (demand.wanted for demand in demands if demand.wanted.pin or demand.wanted.url)
     return {wanted.name: wanted.pin or "" for wanted in exact}
+
+
+def built_for(demands: Iterable[Demand]) -> list[Rule]:
+    """A wheel whose version names a torch, as in `2.8.3+cu128torch2.10`, works with no other."""
+    return [
+        Rule(
+            id=f"{wanted.name}-built-for-torch",
+            when={wanted.name: wanted.specifier, "torch": f"not =={built[1]}.*"},
+            breaks=(wanted.name.replace("-", "_"),),
+            why=f"Its wheel was compiled against torch {built[1]}.",
+            evidence="declared",
+        )
+        for wanted in (demand.wanted for demand in demands)
+        if (built := re.search(r"\+.*torch(\d+\.\d+)", wanted.pin or ""))
+    ]
 
 
 def extras(demands: Iterable[Demand]) -> dict[str, set[str]]:

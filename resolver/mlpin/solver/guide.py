@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from mlpin.matrix.axis import bits
-from mlpin.matrix.matrix import Matrix
+from mlpin.matrix.matrix import Domains, Matrix
 from mlpin.matrix.run import SMOKE, Run
 from mlpin.matrix.task import Task
 from mlpin.solver.order import day, day_of
-from mlpin.solver.problem import Domains
 from mlpin_knowledge.probes import VERSIONS
 
 _WEIGHTS = {"transformers": 3.0, "trl": 2.0, "torch": 0.5}

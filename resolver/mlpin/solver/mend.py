@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from heapq import heappop, heappush
 
+from mlpin.matrix.matrix import Domains
 from mlpin.solver.order import day_of, staying_near
-from mlpin.solver.problem import Domains, Problem, Step
+from mlpin.solver.problem import Problem, Step
 
 FOLLOWER = 0.4
 """What it costs to move a package that nobody holds, where letting go of a held one costs 1."""
+INDIRECT = 0.8
+"""People care less for the pin of a package that they do not use themselves."""
 TORCH = 2.5
 """Moving torch means gigabytes, and perhaps a driver."""
 
@@ -22,7 +25,7 @@ def smallest_change(problem: Problem, current: Domains, held: Domains, firmness:
     order = staying_near(problem.matrix, current)
     if problem.solve({}, order) is None:
         return None
-    price = {name: firmness * (TORCH if name == "torch" else 1) for name in held}
+    price = {name: firmness * _weight(problem, name) for name in held}
 
     def cost(answer: Domains) -> tuple[float, int]:
         total, days = 0.0, 0
@@ -44,13 +47,17 @@ def smallest_change(problem: Problem, current: Domains, held: Domains, firmness:
         suspects = set(kept)
         if problem.narrow(kept, steps) is None:
             suspects &= {name for step in relevant(steps) for name in (step.package, *step.given)}
-        elif (answer := problem.solve(kept, order)) and (best is None or cost(answer) < best[0]):
+        elif (answer := problem.solve(kept, order)) is not None and (best is None or cost(answer) < best[0]):
             best = cost(answer), answer
         for name in sorted(suspects):
             if (more := tuple(sorted((*freed, name)))) not in tried:
                 tried.add(more)
                 heappush(waiting, (spent + price[name], more))
     return best[1] if best else None
+
+
+def _weight(problem: Problem, name: str) -> float:
+    return TORCH if name == "torch" else INDIRECT if problem.matrix.is_indirect(name) else 1
 
 
 def relevant(steps: list[Step]) -> Iterator[Step]:
@@ -60,8 +67,3 @@ def relevant(steps: list[Step]) -> Iterator[Step]:
         if step.package in involved:
             involved.update(step.given)
             yield step
-
-
-def changes(answer: Domains, current: Mapping[str, int], problem: Problem) -> list[str]:
-    """The packages that an answer moves or adds."""
-    return [name for name, bit in answer.items() if bit not in (current.get(name), problem.matrix.axis(name).absent)]

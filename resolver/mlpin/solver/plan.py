@@ -15,7 +15,7 @@ from mlpin.machine.model import Build, Target
 from mlpin.matrix.axis import bits
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
-from mlpin.matrix.matrix import Conflict, Context, Matrix, Versions
+from mlpin.matrix.matrix import Conflict, Context, Domains, Matrix, Versions
 from mlpin.matrix.run import Run
 from mlpin.matrix.task import Task
 from mlpin.solver import demands as asked
@@ -23,13 +23,15 @@ from mlpin.solver.demands import Demand
 from mlpin.solver.guide import probes_of, ranked, stack_day, vouches
 from mlpin.solver.mend import smallest_change
 from mlpin.solver.order import day_of, staying_near
-from mlpin.solver.problem import Domains, Problem, strikes, undeclared_needs, versions_of
+from mlpin.solver.problem import Problem, strikes, undeclared_needs, versions_of
 from mlpin.solver.refusal import clashes, loosened, nearest
 
 RUNS_TRIED = 30
 WARNINGS_TRIED = 6
 DETOUR = 365
 """The most days by which the stack may age to avoid a warning about a fault that announces itself."""
+PREBUILT = "installation from a prebuilt binary"
+"""A warning that is worth any detour, because the alternative is hours of compiling with a matching nvcc."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -96,7 +98,13 @@ def plan(request: Request, knowledge: Knowledge) -> Plan | Refusal:
         seen={**asked.pins(request.demands), **request.context.seen},
         uses=[*request.context.uses, *(use for task in request.tasks for use in task.uses)],
         extras=asked.extras(request.demands),
+        rules=[*request.context.rules, *asked.built_for(request.demands)],
     )
+    asked_for = (rule for name in {d.wanted.name for d in request.demands} for rule in knowledge.rules(name))
+    if any(PREBUILT in rule.breaks for rule in asked_for):
+        prebuilt = Matrix(knowledge, request.target, replace(context, uses=[*context.uses, PREBUILT]))
+        if found := _Planner(request, prebuilt).best():
+            return found
     matrix = Matrix(knowledge, request.target, context)
     if found := _Planner(request, matrix).best():
         return found
@@ -110,11 +118,11 @@ class _Planner:
         self._problem = Problem(matrix, asked.domains(matrix, request.demands))
 
     def best(self) -> Plan | None:
-        domains = self._problem.narrow(self._on_confirmed_builds()) or self._problem.narrow({})
-        chosen = domains and self._choose(domains, [])
-        if not chosen and (domains := self._problem.narrow({})):
-            chosen = self._choose(domains, [])
-        return self._without_warnings(chosen, domains) if chosen and domains else None
+        for restriction in (self._on_confirmed_builds(), {}):
+            domains = self._problem.narrow(restriction)
+            if domains is not None and (chosen := self._choose(domains, [])):
+                return self._without_warnings(chosen, domains)
+        return None
 
     def _on_confirmed_builds(self) -> Domains:
         axis, torch = self._matrix.axis("torch"), self._problem.domains.get("torch", 0)

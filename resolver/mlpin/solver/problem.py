@@ -13,10 +13,7 @@ from typing import Any, NamedTuple
 
 from resolvelib import AbstractProvider, BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
 
-from mlpin.matrix.matrix import Conflict, Matrix, Versions
-
-Domains = dict[str, int]
-"""The states still open to each package. An answer has one bit for each."""
+from mlpin.matrix.matrix import Conflict, Domains, Matrix, Versions
 
 Order = Callable[[str, int], Iterable[int]]
 """The bits of a package's mask, most wanted first."""
@@ -42,7 +39,7 @@ class Problem:
                 gathered.append(conflict)
                 for name, mask in conflict.masks.items() if len(conflict.masks) == 2 else ():
                     if name not in self.domains and (axis := matrix.axis(name)).covered and mask & axis.absent:
-                        self.domains[name] = choosable(matrix, name) | axis.absent
+                        self.domains[name] = matrix.axis(name).choosable | axis.absent
                         waiting.append(name)
         rank = {name: at for at, name in enumerate(matrix.knowledge.packages)}
         self.domains = dict(sorted(self.domains.items(), key=lambda item: rank.get(item[0], len(rank))))
@@ -101,15 +98,17 @@ class Problem:
         left = self.narrow(domains)
         if left is None:
             return None
+        # Narrowing has fitted the rest round each settled package, of which a freeze may have thousands.
+        undecided = [(name, mask) for name, mask in left.items() if mask & mask - 1]
         try:
-            result = Resolver(_Provider(self._rows, left, order), BaseReporter()).resolve(left.items(), max_rounds=400)
+            result = Resolver(_Provider(self._rows, left, order), BaseReporter()).resolve(undecided, max_rounds=400)
         except (ResolutionImpossible, ResolutionTooDeep):
             # Its backjumps can pass over an answer, so only narrowing may say that there is none.
-            package = next(name for name, mask in left.items() if mask & mask - 1)
+            package = undecided[0][0]
             struck = {package: next(iter(order(package, left[package])))}
             branches = [struck, {package: left[package] ^ struck[package]}]
         else:
-            answer = {name: result.mapping[name][1] for name in left}
+            answer = left | {name: result.mapping[name][1] for name, _ in undecided}
             conflict = next((c for c in (*self._others, *avoid) if strikes(c, answer)), None)
             if conflict is None:
                 return answer
@@ -136,12 +135,6 @@ class Problem:
 
 def strikes(conflict: Conflict, answer: Mapping[str, int]) -> bool:
     return all(answer.get(name, 0) & mask for name, mask in conflict.masks.items())
-
-
-def choosable(matrix: Matrix, package: str) -> int:
-    """The releases that may be chosen unasked: not yanked, not unread, and not source only where others have wheels."""
-    axis = matrix.axis(package)
-    return axis.where(not release.state and (release.wheels or axis.source_only) for release in axis.releases)
 
 
 def undeclared_needs(matrix: Matrix, versions: Versions) -> dict[str, str]:

@@ -6,7 +6,6 @@ from mlpin.matrix.axis import bits
 from mlpin.matrix.matrix import Versions
 from mlpin.matrix.verdict import describe
 from mlpin.solver.plan import Plan
-from mlpin.solver.problem import choosable
 
 
 def held_back(plan: Plan, versions: Versions) -> dict[str, str]:
@@ -14,7 +13,7 @@ def held_back(plan: Plan, versions: Versions) -> dict[str, str]:
     reasons = {name: f"added: {needer} imports it without declaring it" for name, needer in plan.added.items()}
     for name, version in versions.items():
         axis = plan.matrix.axis(name)
-        newer = choosable(plan.matrix, name) & -(axis.bit(version) << 1) if axis.covered else 0
+        newer = plan.matrix.axis(name).choosable & -(axis.bit(version) << 1) if axis.covered else 0
         if newer and (reason := _reason(plan, versions, name, newer)):
             reasons[name] = "; ".join(filter(None, (reasons.get(name), f"held back: {reason}")))
     return {name: reason for name, reason in reasons.items() if name in versions}

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mlpin.matrix.finding import Finding
-from mlpin.matrix.matrix import Matrix
+from mlpin.matrix.matrix import Domains, Matrix
 from mlpin.matrix.verdict import describe
 from mlpin.matrix.wording import listed, releases
 from mlpin.solver import demands as asked
 from mlpin.solver.demands import Demand
 from mlpin.solver.mend import relevant, smallest_change
 from mlpin.solver.order import staying_near
-from mlpin.solver.problem import Domains, Problem, Step, choosable, versions_of
+from mlpin.solver.problem import Problem, Step, versions_of
 
 MOST_CLASHES = 8
 MOST_REASONS = 6
@@ -24,7 +24,7 @@ def loosened(matrix: Matrix, demands: Sequence[Demand]) -> Domains:
     held = asked.domains(matrix, demands)
     fixed = asked.domains(matrix, [demand for demand in demands if not demand.negotiable])
     return {
-        name: mask | fixed.get(name, choosable(matrix, name) or matrix.axis(name).unknown)
+        name: mask | fixed.get(name, matrix.axis(name).choosable or matrix.axis(name).unknown)
         for name, mask in held.items()
     }
 
@@ -38,17 +38,18 @@ def clashes(problem: Problem, demands: Sequence[Demand]) -> list[Finding]:
     order = staying_near(matrix, {})
     held = {name: mask for name, mask in asked.domains(matrix, demands).items() if mask != problem.domains[name]}
     for _ in range(MOST_CLASHES):
-        if problem.solve(held, order):
+        if problem.solve(held, order) is not None:
             break
         core = dict(held)
         for name in held:
-            if not problem.solve(rest := {other: mask for other, mask in core.items() if other != name}, order):
+            rest = {other: mask for other, mask in core.items() if other != name}
+            if problem.solve(rest, order) is None:
                 core = rest
         steps: list[Step] = []
         chain = [] if problem.narrow(core, steps) or not all(core.values()) else list(relevant(steps))
         involved = core.keys() | {name for step in chain for name in (step.package, *step.given)}
         bounds = [d for d in demands if d.wanted.name in (core if d.negotiable else involved) and d.wanted.specifier]
-        found += _headline(bounds, [_reason(matrix, step) for step in _weightiest(chain)])
+        found += _headline(bounds, [_reason(matrix, step) for step in _weightiest(matrix, chain)])
         if not core:
             break
         held = {name: mask for name, mask in held.items() if name not in core}
@@ -64,19 +65,20 @@ def nearest(problem: Problem, demands: Sequence[Demand]) -> dict[str, str]:
     return versions_of(matrix, {name: bit for name, bit in answer.items() if not bit & held.get(name, bit)})
 
 
-def _weightiest(chain: list[Step]) -> list[Step]:
-    """The last step and those that ruled out most, in the order in which they were taken."""
-    kept = chain[:1] + sorted(chain[1:], key=lambda step: -step.removed.bit_count())[: MOST_REASONS - 1]
+def _weightiest(matrix: Matrix, chain: list[Step]) -> list[Step]:
+    """The last step and those that ruled out most releases, in the order in which they were taken."""
+    earlier = [step for step in chain[1:] if step.removed & matrix.axis(step.package).listed]
+    kept = chain[:1] + sorted(earlier, key=lambda step: -step.removed.bit_count())[: MOST_REASONS - 1]
     return [step for step in reversed(chain) if step in kept]
 
 
 def _reason(matrix: Matrix, step: Step) -> Finding:
     """A step, told through the one conflict that accounts for most of it."""
-    involved = {**step.given, step.package: step.removed}
+    involved = {**step.given, step.package: step.removed & matrix.axis(step.package).listed or step.removed}
 
     def share(masks: Domains) -> tuple[int, int]:
         covered = [(mask & involved[name]).bit_count() for name, mask in masks.items()]
-        return all(covered) * sum(covered), (masks[step.package] & step.removed).bit_length()
+        return all(covered) * sum(covered), (masks[step.package] & involved[step.package]).bit_length()
 
     conflict = max(step.conflicts, key=lambda conflict: share(dict(conflict.masks)))
     labels = {}
@@ -90,12 +92,14 @@ def _reason(matrix: Matrix, step: Step) -> Finding:
 def _headline(bounds: list[Demand], reasons: list[Finding]) -> list[Finding]:
     where = next((demand.wanted.where for demand in bounds if demand.wanted.where), None)
     names = [f"{demand.wanted.name}{demand.wanted.specifier}" for demand in bounds]
+    origins = [f"{d.origin} ({d.wanted.specifier}: {d.reason})" if d.reason else d.origin for d in bounds]
+    origins = list(dict.fromkeys(origins))
     headline = Finding(
         id="no-working-set",
         severity="error",
         packages=tuple(dict.fromkeys(demand.wanted.name for demand in bounds)),
         message=f"no working set has {listed(names, most=6)}" if names else "no working set exists for this target",
-        why=f"Here {'; '.join(map(str, bounds))}." if bounds else "",
+        why=f"Asked for by {listed(origins, most=6)}." if bounds else "",
         evidence=reasons[-1].evidence if reasons else "declared",
         where=where,
     )
