@@ -20,11 +20,11 @@ def last_words(output: str) -> str:
 def blamed(traceback: str, environment: Environment) -> tuple[str, ...]:
     """The distributions that a traceback passes through: its first cause first, and in each the innermost."""
     parts = traceback.replace("\\", "/").split("Traceback (most recent call last)")
-    paths = [path for part in parts for path in reversed(re.findall(r"""-packages/([^\s"'():,]+)""", part))]
-    if not paths:
-        return ()
+    sites = {folder.as_posix() for site in environment.site_dirs for folder in (site, site.resolve())}
+    inside = re.compile("(?:" + "|".join(map(re.escape, [*sites, "-packages"])) + r""")/([^\s"'():,]+)""")
+    paths = [path.rpartition("-packages/")[2] for part in parts for path in reversed(inside.findall(part))]
     owners = {}
-    for name, package in environment.packages.items():
+    for name, package in environment.packages.items() if paths else ():
         if (record := package.metadata_dir / "RECORD").is_file():
             listed = {line.partition(",")[0] for line in record.read_text("utf-8", "replace").splitlines()}
             owners.update(dict.fromkeys(listed.intersection(paths), name))

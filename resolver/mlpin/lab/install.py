@@ -119,7 +119,8 @@ def _lend(pins: Sequence[str], lender: Environment, box: Sandbox) -> None:
         if name not in lender.packages or not satisfies(lender.packages[name].version, f"=={version}"):
             raise InputError(f"the lock keeps {name} {version}, which {lender.label} lacks; name another with --python")
     site = next(folder for folder in find_environment(str(box.root)).site_dirs if box.root.resolve() in folder.parents)
-    write_atomically(site / "mlpin-kept.pth", "".join(f"{folder.absolute()}\n" for folder in lender.site_dirs))
+    lines = (f"import site; site.addsitedir({folder.absolute().as_posix()!r})\n" for folder in lender.site_dirs)
+    write_atomically(site / "mlpin-kept.pth", "".join(lines))
 
 
 def _candidates(specifier: str) -> Iterator[str | None]:

@@ -56,15 +56,25 @@ def run_process(
         return Finished(code, log.read().decode(errors="replace"))
 
 
-def run_command(words: Sequence[str], python: Path, cwd: Path, seconds: float | None = None) -> Finished:
-    """Run a user's command as if the environment of `python` were active. Its temporary files go with it."""
+def run_command(
+    words: Sequence[str],
+    python: Path,
+    cwd: Path,
+    seconds: float | None = None,
+    variables: Mapping[str, str] | None = None,
+    programs: Path | None = None,
+) -> Finished:
+    """Run a user's command as if the environment of `python` were active. Its temporary files go with it.
+
+    `programs` is a folder that comes first on PATH.
+    """
     if len(words) == 1 and not (cwd / words[0]).exists():
         try:
             words = shlex.split(words[0], posix=os.name != "nt") or words
         except ValueError as error:
             raise InputError(f"cannot read the command {words[0]!r}: {error}") from None
     python, name = python.absolute(), words[0]
-    path = os.pathsep.join([str(python.parent), os.environ.get("PATH", os.defpath)])
+    path = os.pathsep.join(map(str, filter(None, (programs, python.parent, os.environ.get("PATH", os.defpath)))))
     env = {key: value for key, value in os.environ.items() if key not in ("PYTHONHOME", "VIRTUAL_ENV")}
     if (python.parents[1] / "pyvenv.cfg").exists():
         env["VIRTUAL_ENV"] = str(python.parents[1])
@@ -77,7 +87,7 @@ def run_command(words: Sequence[str], python: Path, cwd: Path, seconds: float | 
     else:
         raise InputError(f"{name}: no such command")
     with TemporaryDirectory(prefix="mlpin-") as scratch:
-        env |= {"PATH": path, "TMPDIR": scratch, "PYTHONUNBUFFERED": "1", "NO_COLOR": "1"}
+        env |= {"PATH": path, "TMPDIR": scratch, "PYTHONUNBUFFERED": "1", "NO_COLOR": "1", **(variables or {})}
         return run_process([*start, *words[1:]], cwd=cwd, env=env, seconds=seconds)
 
 

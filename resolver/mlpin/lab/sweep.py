@@ -21,7 +21,7 @@ from mlpin.matrix.task import Task
 from mlpin_knowledge.probes import probe_version
 
 ACCUMULATION = "accumulation"
-_SLOW_TO_BUILD = ("numpy", "pandas", "pyarrow", "safetensors", "tokenizers")
+SLOW_TO_BUILD = ("numpy", "pandas", "pyarrow", "safetensors", "tokenizers")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ class Lab:
         self.tasks = [knowledge.task(name) for name in knowledge.task_names()]
 
     def resolve(self, trial: Trial) -> dict[str, str]:
-        options = [word for name in _SLOW_TO_BUILD for word in ("--only-binary", name)]
+        options = [word for name in SLOW_TO_BUILD for word in ("--only-binary", name)]
         if trial.as_of:
             options += ["--exclude-newer", f"{date.fromisoformat(trial.as_of) + timedelta(days=1)}T00:00:00Z"]
             for pin in map(Requirement, (*trial.requirements, *trial.constraints)):

@@ -23,9 +23,9 @@ def paint(text: str, role: str) -> str:
     return f"\x1b[{_CODES[role]}m{text}\x1b[0m" if wanted else text
 
 
-def wrap(text: str, indent: int = 0) -> list[str]:
+def wrap(text: str, indent: int = 0, most: int = WIDEST) -> list[str]:
     """The lines of a paragraph, without their indent. Addresses and versions are never split."""
-    width = min(os.get_terminal_size().columns or WIDEST, WIDEST) if sys.stdout.isatty() else WIDEST
+    width = min(os.get_terminal_size().columns or most, most) if sys.stdout.isatty() else most
     lines = [""]
     for word in clean(text).split():
         if lines[-1] and indent + len(lines[-1]) + len(word) >= width:
