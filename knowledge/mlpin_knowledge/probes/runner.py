@@ -55,7 +55,7 @@ def share_bytecode(store: Path) -> None:
             draft = cached.with_suffix(f".{os.getpid()}")
             draft.write_bytes(marshal.dumps(code))
             draft.replace(cached)
-        _imp._fix_co_filename(code, path)
+        _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
         return code
 
     store.mkdir(parents=True, exist_ok=True)

@@ -47,7 +47,7 @@ def tasks(knowledge: Knowledge, seed: int) -> Iterator[Request]:
     """The newest stack for each task, on every Python and torch."""
     for task in map(knowledge.task, knowledge.task_names()):
         wanted = tuple(text for text, _ in task.bounds())
-        for python, torches in BUILDS.items() if task.probes and not task.checkout else ():
+        for python, torches in BUILDS.items() if task.probes else ():
             for torch in reversed(torches):
                 yield Request(python=python, requirements=(*wanted, f"torch=={torch}"), uses=task.uses)
 

@@ -18,7 +18,7 @@ from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.rule import canonical
 from mlpin.matrix.run import SMOKE, Run
 from mlpin.matrix.task import Task
-from mlpin_knowledge.probes import probe_version
+from mlpin_knowledge.probes import VERSIONS
 
 ACCUMULATION = "accumulation"
 SLOW_TO_BUILD = ("numpy", "pandas", "pyarrow", "safetensors", "tokenizers")
@@ -42,9 +42,7 @@ class Trial:
 
 def serves(freeze: Mapping[str, str], task: Task) -> bool:
     wanted = [Requirement(text) for text, _ in task.bounds()]
-    return not task.checkout and all(
-        canonical(one.name) in freeze and freeze[canonical(one.name)] in one.specifier for one in wanted
-    )
+    return all(canonical(one.name) in freeze and freeze[canonical(one.name)] in one.specifier for one in wanted)
 
 
 class Lab:
@@ -103,5 +101,5 @@ class Lab:
 
 
 def _settles(run: Run, probes: tuple[str, ...]) -> bool:
-    current = {name for name, outcome in run.probes.items() if outcome.version == probe_version(name)}
+    current = {name for name, outcome in run.probes.items() if outcome.version == VERSIONS.get(name)}
     return current >= set(probes) or (SMOKE in current and not run.passed(SMOKE))
