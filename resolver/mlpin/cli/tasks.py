@@ -13,8 +13,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mlpin.cli.options import add_format, print_json
+from mlpin.inputs.requirement import parse_requirement
 from mlpin.inputs.settings import load_settings
 from mlpin.machine.model import numbers
+from mlpin.matrix.axis import satisfies
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.run import SMOKE, Run
 from mlpin.matrix.task import Task
@@ -57,11 +59,20 @@ def _passes(task: Task, runs: Sequence[Run]) -> list[Run]:
     if not task.probes and not task.command:
         return []
     passing = sorted(
-        (run for run in runs if vouches(run, probes_of([task]))),
+        (run for run in runs if vouches(run, probes_of([task])) and _holds(run, task)),
         key=lambda run: (run.date, *(numbers(run.freeze.get(name, "")) for name in _LEADING), numbers(run.python)),
     )
     newest = {(run.python, run.platform, run.device, run.freeze.get("torch")): run for run in passing}
     return [run for run in reversed(passing) if any(run is kept for kept in newest.values())]
+
+
+def _holds(run: Run, task: Task) -> bool:
+    """Whether a run had what the task requires. Tasks may share a probe."""
+    wanted = (parse_requirement(text) for text, _ in task.bounds())
+    return all(
+        one.marker or (one.name in run.freeze and satisfies(run.freeze[one.name], one.specifier or "*"))
+        for one in wanted
+    )
 
 
 def _skipped(task: Task, run: Run) -> dict[str, str]:

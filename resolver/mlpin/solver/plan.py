@@ -170,7 +170,7 @@ class _Planner:
         matrix, request, guide = self._matrix, self._request, None
         if request.existing:
             current = self._bits(request.existing)
-            held = {name: bit for name, bit in current.items() if not matrix.is_indirect(name)}
+            held = {name: bit for name, bit in current.items() if bit & domains[name] and not matrix.is_indirect(name)}
             answer = smallest_change(self._problem, current, held)
         elif request.as_of:
             answer = self._problem.solve(domains, staying_near(matrix, {}, request.as_of), avoid)
