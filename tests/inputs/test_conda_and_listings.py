@@ -17,13 +17,14 @@ dependencies:
   - pip:
       - -r more.txt
       - numpy==1.24.0  # replaces conda's
+  - cpython=3.10.14=py310hd8ed1ab_0
 """
     file = read({"environment.yml": text, "more.txt": "peft"})
     assert texts(file.requirements) == ["torch==2.1.*", "librosa", "peft", "numpy==1.24.0"]
     assert lines(file) == {"torch": 4, "librosa": 8, "peft": 1, "numpy": 12}
     assert (file.python, file.torch_backend) == ("==3.10.*", "cu118")
     assert skipped(file)["pytorch"] == "read as torch"
-    assert all(skipped(file)[name].startswith("dropped") for name in ("mkl", "xxhash"))
+    assert all(skipped(file)[name].startswith("dropped") for name in ("mkl", "xxhash", "cpython"))
 
 
 @pytest.mark.parametrize(

@@ -73,20 +73,23 @@ def test_what_doubles_at_each_step_is_read_once():
 @pytest.mark.parametrize(
     ("name", "head", "line"),
     [
-        ("requirements.txt", "", "package-{}==1.0\n"),
-        ("pyproject.toml", "[tool.poetry.dependencies]\n", 'package-{} = "1.0"\n'),
-        ("uv.lock", "", '[[package]]\nname = "package-{}"\nversion = "1.0"\n'),
-        ("environment.yml", "dependencies:\n", "- package-{}=1.0.0\n"),
-        ("Dockerfile", "FROM ubuntu\n", "RUN pip install package-{}==1.0\n"),
+        ("requirements.txt", "", "{}=={}\n"),
+        ("pyproject.toml", "[tool.poetry.dependencies]\n", '{} = "{}"\n'),
+        ("uv.lock", "", '[[package]]\nname = "{}"\nversion = "{}"\n'),
+        ("environment.yml", "dependencies:\n", "- {}={}\n"),
+        ("Dockerfile", "FROM ubuntu\n", "RUN pip install {}=={}\n"),
     ],
 )
 def test_ten_times_the_pins_take_at_most_ten_times_the_calls(name, head, line):
     def calls(pins):
-        write(".", {name: head + "".join(map(line.format, range(pins)))})
+        clash = line.format("transformers", "4.44.2") + line.format("tokenizers", "0.15.2")  # so that a fix is sought
+        write(".", {name: head + clash + "".join(line.format(f"package-{n}", "1.0.0") for n in range(pins))})
         with cProfile.Profile() as profile:
             (verdict,) = check(name).verdicts
         assert sum(name.startswith("package-") for name in verdict.subject.versions) == pins
+        assert "tokenizers" in verdict.fix.pins
         return pstats.Stats(profile).total_calls
 
     calls(1)  # so that imports are not counted
-    assert calls(5000) <= 10.1 * calls(500)
+    few = 500 if name == "requirements.txt" else 100  # profiling is slow, and only the reader differs
+    assert calls(10 * few) <= 10 * calls(few)

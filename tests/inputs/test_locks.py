@@ -114,7 +114,9 @@ def poetry_package(name, version, more=""):
 
 def test_poetry_2_lock():
     lock = poetry_package("numpy", "1", 'groups = ["main"]\nmarkers = "python_version < \\"3.12\\""')
-    lock += poetry_package("numpy", "2", 'groups = ["main", "docs"]\nmarkers = {main = "python_version >= \\"3.12\\""}')
+    lock += poetry_package(
+        "numpy", "2", 'groups = ["main", "docs"]\nmarkers = {main = "python_full_version == \\"3.12.0\\""}'
+    )
     lock += poetry_package("trl", "1", 'groups = ["main"]\nmarkers = "extra == \\"rl\\""')
     lock += poetry_package("pytest", "1", 'groups = ["dev"]\nmarkers = "python_full_version <= \\"3.12.0\\""')
     lock += '[extras]\nrl = ["trl"]\n[metadata]\npython-versions = "^3.10"\n'

@@ -44,7 +44,7 @@ def smallest_change(problem: Problem, current: Domains, held: Domains, firmness:
         spent, freed = heappop(waiting)
         kept = {name: mask for name, mask in held.items() if name not in freed}
         steps: list[Step] = []
-        suspects = set(kept)
+        suspects = kept.keys() & problem.entangled
         if problem.narrow(kept, steps) is None:
             suspects &= {name for step in relevant(steps) for name in (step.package, *step.given)}
         elif (answer := problem.solve(kept, order)) is not None and (best is None or cost(answer) < best[0]):

@@ -53,6 +53,8 @@ class Problem:
             else:
                 self._others.append(conflict)
         self._rows = {pair: self._tabulate(*pair) for pair in self._pairs}
+        self.entangled = {name for names in (*self._pairs, *(c.masks for c in self._others)) for name in names}
+        """The packages that some conflict names. A freeze may have thousands of others."""
 
     def restricted(self, conflict: Conflict) -> Conflict | None:
         """The conflict in terms of this problem's packages alone, or None if it cannot strike."""
@@ -98,8 +100,8 @@ class Problem:
         left = self.narrow(domains)
         if left is None:
             return None
-        # Narrowing has fitted the rest round each settled package, of which a freeze may have thousands.
-        undecided = [(name, mask) for name, mask in left.items() if mask & mask - 1]
+        # Narrowing has fitted the rest round each settled package, and one that is in no conflict needs no search.
+        undecided = [(name, mask) for name, mask in left.items() if mask & mask - 1 and name in self.entangled]
         try:
             result = Resolver(_Provider(self._rows, left, order), BaseReporter()).resolve(undecided, max_rounds=400)
         except (ResolutionImpossible, ResolutionTooDeep):
@@ -108,7 +110,10 @@ class Problem:
             struck = {package: next(iter(order(package, left[package])))}
             branches = [struck, {package: left[package] ^ struck[package]}]
         else:
-            answer = left | {name: result.mapping[name][1] for name, _ in undecided}
+            answer = {
+                name: result.mapping[name][1] if name in result.mapping else next(iter(order(name, mask)))
+                for name, mask in left.items()
+            }
             conflict = next((c for c in (*self._others, *avoid) if strikes(c, answer)), None)
             if conflict is None:
                 return answer

@@ -40,8 +40,8 @@ def clashes(problem: Problem, demands: Sequence[Demand]) -> list[Finding]:
     for _ in range(MOST_CLASHES):
         if problem.solve(held, order) is not None:
             break
-        core = dict(held)
-        for name in held:
+        core = {name: mask for name, mask in held.items() if name in problem.entangled or not mask}
+        for name in list(core):
             rest = {other: mask for other, mask in core.items() if other != name}
             if problem.solve(rest, order) is None:
                 core = rest

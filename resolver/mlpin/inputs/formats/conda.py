@@ -49,14 +49,15 @@ _RENAMED = {
 _NATIVE = re.compile(
     r"-.*|lib(?!rosa|cst|sass|tmux).*|cuda(?!-python|-bindings|-pathfinder).*|cudnn|nccl|mkl.*|.*blas(-devel)?"
     r"|(gcc|gxx|gfortran|clang|clangxx|binutils|ld|sysroot|kernel-headers)(-.*)?|.*compilers?|.*-openmp|.*-mutex"
-    r"|(aws|xorg|font|fonts|qt|vc|vs20[0-9]+)(-.*)?|.*-cpp|python-abi|numpy-base|pyarrow-core|conda(-.*)?|mamba"
+    r"|(aws|xorg|font|fonts|qt|vc|vs20[0-9]+)(-.*)?|.*-cpp|mamba"
     r"|bzip2|c-ares|ca-certificates|curl|expat|ffmpeg|fontconfig|freetype|gettext|gflags|giflib|git|git-lfs|glib|glog"
     r"|gmp|gnutls|graphviz|hdf5|icu|jpeg|keyutils|krb5|lame|lcms2|lerc|lz4-c|make|mpc|mpfr|mpi|mpich|ncurses|nettle"
     r"|nodejs|openh264|openjpeg|openmpi|openssl|orc|pandoc|pcre2?|perl|pkg-config|pthread-stubs|re2|readline|rust"
     r"|s2n|sleef|snappy|sqlite|tbb|tk|tzdata|ucrt|utf8proc|x26[45]|xxhash|xz|yaml|zeromq|zlib(-ng)?|zstd|cpuonly"
 )
 _PYTHON_BUILD = re.compile(r"(?<![a-z])py(?:[0-9h_*]|$)")
-_CONDA_ONLY = ("numpy-base", "pyarrow-core", "python-abi", "mkl-service", "mkl-fft", "mkl-random")
+# Their build string may name a Python, yet they stand for nothing on the Python index.
+_CONDA_ONLY = re.compile(r"numpy-base|pyarrow-core|cpython|python-(abi|gil)|mkl-.*|pytorch-cuda|conda(-.*)?|libtorch")
 _SPEC = re.compile(r"(?:\S*::)?([\w.-]+)\s*([^\[]*)(?:\[(.*)\])?")
 _CLAUSE = re.compile(r"([<>!~=]=?|)([^,]+)")
 
@@ -162,10 +163,10 @@ def _add(draft: Draft, given: str, versions: str, build: str, where: Location) -
 
 
 def _is_native(name: str, build: str) -> bool:
-    if name in _CONDA_ONLY:
+    if _CONDA_ONLY.fullmatch(name):
         return True
     if not build or "*" in build:
-        return _NATIVE.fullmatch(name) is not None or name == "pytorch-cuda"
+        return _NATIVE.fullmatch(name) is not None
     return not _PYTHON_BUILD.search(build)
 
 

@@ -35,8 +35,8 @@ _TARGETS = [
 ]
 _SYSTEMS = [(target["sys_platform"], target["platform_machine"]) for target in _TARGETS[:: len(_MINORS)]]
 EVERYWHERE = (1 << len(_TARGETS)) - 1
-# What Poetry makes of `python = "<=3.12"`. To the letter, the lock would hold nothing for 3.12.
-_FIRST_PATCH = re.compile(r"""python_full_version (<=|>) ["'](3\.[0-9]+)\.0["']""")
+# What Poetry makes of `python = "<=3.12"`, alone or with another marker. To the letter, 3.12 would get nothing.
+_FIRST_PATCH = re.compile(r"""python_full_version (<=|==|>) ["'](3\.[0-9]+)\.0["']""")
 _CHOICE = re.compile(
     r"""\bextra *(?P<operator>==|!=) *["'](?P<extra>[^"']*)["']"""
     r"""|["'](?P<name>[^"']*)["'] *(?P<negated>not +)?in +(?P<set>extras|dependency_groups)"""
