@@ -22,6 +22,9 @@ from mlpin.matrix.matrix import Context, Matrix
 from mlpin.solver import demands as asked
 from mlpin.solver.python import USUAL, has_wheels, pythons_near
 
+RECENT_GLIBC = "2.39"
+"""Where nothing states a glibc, no wheel is held to be too new for it."""
+
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
@@ -102,7 +105,12 @@ def _of_files(
             configured = header.target.over(configured)
     options = options.over(configured)
     placed = options.machine or {gpu.lower() for gpu in options.gpu} - {"none"}
-    options = options.over(TargetOptions(platform=None if placed else "linux"))
+    options = options.over(
+        TargetOptions(
+            platform=None if placed else "linux",
+            glibc=None if options.machine or "auto" in options.gpu else RECENT_GLIBC,
+        )
+    )
     target = resolve_target(options, USUAL, detect_gpu=False)
     if not options.python_version:
         target = replace(target, python=_likeliest_python(files, target, knowledge))
