@@ -70,7 +70,7 @@ class Problem:
 
     def narrow(self, domains: Domains, steps: list[Step] | None = None) -> Domains | None:
         """Without the states that nothing open to the others allows. None if a package has none left."""
-        left = {**self.domains, **domains}
+        left = {name: mask & domains.get(name, mask) for name, mask in self.domains.items()}
 
         def remove(package: str, mask: int, causes: Iterable[str], conflicts: Sequence[Conflict]) -> bool:
             if removed := left[package] & mask:

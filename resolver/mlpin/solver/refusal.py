@@ -67,8 +67,12 @@ def nearest(problem: Problem, demands: Sequence[Demand]) -> dict[str, str]:
 
 def _weightiest(matrix: Matrix, chain: list[Step]) -> list[Step]:
     """The last step and those that ruled out most releases, in the order in which they were taken."""
-    earlier = [step for step in chain[1:] if step.removed & matrix.axis(step.package).listed]
-    kept = chain[:1] + sorted(earlier, key=lambda step: -step.removed.bit_count())[: MOST_REASONS - 1]
+    told: dict[tuple[str, ...], Step] = {}
+    for step in chain:  # each torch release has a conflict of its own with the GPU; one speaks for all
+        if not told or step.removed & matrix.axis(step.package).listed:
+            told.setdefault((step.package, *step.given, step.conflicts[0].rule.id), step)
+    steps = list(told.values())
+    kept = steps[:1] + sorted(steps[1:], key=lambda step: -step.removed.bit_count())[: MOST_REASONS - 1]
     return [step for step in reversed(chain) if step in kept]
 
 
