@@ -58,7 +58,9 @@ def _cards(survey: Survey) -> Iterator[tuple[Gpu, str, Machine]]:
     for arch, groups in (apple if machine.platform == "macos" else hardware_of(survey.knowledge).cards).items():
         names = [n for group, ns in groups.items() if group != "arm" or machine.platform == "linux-aarch64" for n in ns]
         if names and (gpu := gpu_for(arch)):
-            yield gpu, ", ".join(names), machine
+            ends = dict.fromkeys([names[0], groups.get("cards", names)[-1]])  # enough to label a row
+            others = ", ".join(name for name in names if name not in ends)
+            yield gpu, ", ".join(ends) + (others and f"; also {others}"), machine
 
 
 def _state(build: Build) -> State:
@@ -94,7 +96,7 @@ def _unfit(matrix: Matrix, version: str, gpu: Gpu, unfit: Unfit) -> Finding:
         severity="error" if sure else "note",
         packages=("torch",),
         message=f"torch {version} {'cannot' if sure else 'has no build that is known to'} run on {gpu}",
-        why=f"{unfit.reason[0].upper()}{unfit.reason[1:]}.",
+        why=f"By the tables{'' if sure else ', which are not certain here'}, {unfit.reason}.",
         evidence="reported",
     )
 

@@ -126,6 +126,8 @@ def _ranges(grid: Grid, cited: list[Finding], verbose: bool) -> list[str]:
     by_row = {row: grid.states(row) for row in grid.rows.positions}
     ran = {row: states["ran-good"] for row, states in by_row.items() if "ran-good" in states}
     present = [state for state, count in grid.counts().items() if count]
+    # A GPU has a reason for every cell, which is too many for a list of all architectures.
+    explained = ("bad",) if grid.rows.name != GPU else ("bad", "unknown") * (verbose or len(grid.rows.labels) <= _FEW)
     lines = []
     for state in present:
         columns = union(states.get(state, 0) for states in by_row.values())
@@ -138,22 +140,23 @@ def _ranges(grid: Grid, cited: list[Finding], verbose: bool) -> list[str]:
             builds = (r for r in grid.reasons if r.finding.severity == "note" and r.columns & columns)
             backends = list(dict.fromkeys(reason.finding.id for reason in builds))
             words += f" ({listed(backends) if len(backends) <= _FEW else f'{backends[0]} to {backends[-1]}'})"
-        elif state == "bad" and (grid.rows.name != GPU or verbose or len(grid.rows.labels) <= _FEW):
+        elif state in explained:
             words = ", ".join(_cite(grid, stretch, cited, verbose) for stretch in _stretches(columns))
         lines.append(_line(state, words))
     return lines
 
 
 def _cite(grid: Grid, columns: int, cited: list[Finding], verbose: bool) -> str:
-    """A bad range and the numbers of its reasons: all of them, or the few that account for most of it."""
-    errors = [reason for reason in grid.narrowed(-1, columns).reasons if reason.finding.severity == "error"]
+    """A range and the numbers of its reasons: all of them, or the few that account for most of it."""
+    here = grid.narrowed(-1, columns).reasons
+    errors = [r for r in here if r.finding.severity == "error"] or [r for r in here if r.finding.severity == "note"]
     left, chosen = dict.fromkeys(grid.rows.positions, columns), errors if verbose else []
 
     def gain(reason: Reason) -> tuple[int, bool]:
         cells = sum((reason.columns & rest).bit_count() for row, rest in left.items() if reason.rows >> row & 1)
         return cells, "imported" in reason.finding.message
 
-    while not verbose and any(left.values()) and len(chosen) < _FEW:
+    while not verbose and any(left.values()) and len(chosen) < (1 if grid.rows.name == GPU else _FEW):
         chosen.append(best := max(errors, key=gain))
         left = {row: rest & ~best.columns if best.rows >> row & 1 else rest for row, rest in left.items()}
     cited += [finding for finding in dict.fromkeys(reason.finding for reason in chosen) if finding not in cited]
@@ -174,7 +177,9 @@ def _caveats(grid: Grid, verbose: bool) -> list[str]:
         if cells := sum((reason.columns & c).bit_count() for row, c in open_cells.items() if reason.rows >> row & 1):
             reach[reason.finding] = reach.get(reason.finding, 0) + cells
     found = sorted(reach, key=lambda finding: (finding.evidence == "derived", -reach[finding]))
-    lines = [_line("caveat", _sentences(f, True) if verbose else f.message) for f in found[: None if verbose else _FEW]]
+    widest = {finding.id: finding for finding in reversed(found)}
+    shown = found if verbose else [finding for finding in found if widest[finding.id] is finding][:_FEW]
+    lines = [_line("caveat", _sentences(finding, True) if verbose else finding.message) for finding in shown]
     return lines + ([_line("", f"and {len(found) - len(lines)} more")] if len(found) > len(lines) else [])
 
 
@@ -201,7 +206,7 @@ def _heading(survey: Survey, subject: str) -> str:
 def _title(side: Side) -> str:
     if side.name != GPU:
         return paragraph(f"{side.name} {_words(side, side.asked)}", role="strong")
-    named = (f"{side.labels[at]} ({side.details[at].partition(',')[0]})" for at in side.positions)
+    named = (f"{side.labels[at]} ({side.details[at].partition(';')[0]})" for at in side.positions)
     return paragraph(", ".join(named), role="strong")
 
 

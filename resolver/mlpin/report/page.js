@@ -103,7 +103,7 @@ function drawControls() {
   for (const [id, side] of [["row", rows], ["column", columns]]) {
     byId(`${id}s`).value = side.name;
     byId(`${id}-name`).textContent = side.name;
-    byId(id).replaceChildren(...side.labels.map((_, at) => new Option(caption(side, at), at)).reverse());
+    byId(id).replaceChildren(...side.labels.map((label, at) => new Option(label, at)).reverse());
   }
 
   const all = view.cells.flat();
@@ -160,8 +160,8 @@ function scaleOf({ rows, columns }) {
   };
 }
 
-const caption = (side, at) => (side.name === GPU ? `${side.details[at].split(",")[0]} · ` : "") + side.labels[at];
-const textWidth = (text) => text.length * 6.4;
+const caption = (side, at) => (side.name === GPU ? `${side.details[at].split(";")[0]} · ` : "") + side.labels[at];
+const textWidth = (text) => text.length * (text.length > 12 ? 5.9 : 6.4);
 const boxOf = (row, column) => scale.box(row, row, column, column);
 const middle = (box) => [box.x + box.width / 2, box.y + box.height / 2];
 
@@ -359,3 +359,4 @@ byId("map").onmousemove = byId("map").onmouseleave = (event) => {
 addEventListener("hashchange", follow);
 addEventListener("resize", drawMap);
 follow();
+if (byId("frame").scrollWidth > byId("frame").clientWidth) drawMap(); // a scroll bar may have taken some room
