@@ -247,3 +247,10 @@ def test_the_users_index_is_honoured(world, monkeypatch, source):
 def test_the_python_api(world):
     result = mlpin.lock(tasks=["classic"], target=mlpin.TargetOptions(python_version="3.11", platform="linux"))
     assert (result.ok, result.written, result.path, dict(result.packages)) == (True, True, LOCK, CLASSIC)
+
+
+def test_an_import_that_is_undeclared_only_beside_a_third_package_is_added(world):
+    rule = 'id = "x"', 'when = { tuner = "*", core = "<3", pretty = "absent" }', 'why = "Undeclared."'
+    world.file("pyproject.toml", "[[tool.mlpin.rule]]", *rule)
+    assert "pretty" in world.lock("tuner", "core==2.0")[1]["packages"]
+    assert "pretty" not in world.lock("tuner", "core==3.0")[1]["packages"]

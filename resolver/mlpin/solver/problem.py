@@ -147,10 +147,11 @@ def undeclared_needs(matrix: Matrix, versions: Versions) -> dict[str, str]:
     needs = {}
     for package, version in versions.items():
         for rule, masks, fatal in matrix.conflicts(package, matrix.axis(package).bit(version)):
-            if fatal and rule.evidence != "declared" and len(masks) == 2:
-                name, mask = list(masks.items())[1]
-                if mask & matrix.axis(name).absent:
-                    needs[name] = package
+            lacking = [name for name, mask in masks.items() if mask & matrix.axis(name).absent]
+            if fatal and rule.evidence != "declared" and len(lacking) == 1:
+                others = masks.keys() - lacking
+                if all(name in versions and masks[name] & matrix.axis(name).bit(versions[name]) for name in others):
+                    needs[lacking[0]] = package
     return needs
 
 
