@@ -37,7 +37,7 @@ class Problem:
             mask = self.domains[package]
             for conflict in filter(counts, chain(matrix.obstacles(package, mask), matrix.conflicts(package, mask))):
                 gathered.append(conflict)
-                for name, mask in conflict.masks.items() if len(conflict.masks) == 2 else ():
+                for name, mask in conflict.masks.items():
                     if name not in self.domains and (axis := matrix.axis(name)).covered and mask & axis.absent:
                         self.domains[name] = matrix.axis(name).choosable | axis.absent
                         waiting.append(name)
