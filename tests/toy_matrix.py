@@ -58,7 +58,7 @@ def build(root, peft=PEFT, transformers=TRANSFORMERS):
         shutil.copytree(SHIPPED.root / folder, root / folder)
     write("packages.toml", PACKAGES)
     write("derived/date.json", '"2025-01-01"')
-    catalog("peft", peft, [["transformers", "<5", [], "", "", ">=0.4"]])
+    catalog("peft", peft, [["transformers", "<5", [], "", "", ">=0.4"], ["torch", "", [], "", "", "*"]])
     catalog("transformers", transformers)
     catalog("diffusers", ["0.1.0"])
     catalog("rich", ["1.0.0", "2.0.0"])

@@ -66,6 +66,13 @@ def test_a_run_does_not_overrule_an_error(toy, state):
     assert state("peft==0.4.0", "transformers==5.0.0") == "bad"
 
 
+@pytest.mark.parametrize(("third", "expected"), [("torch", "bad"), ("diffusers", "links-clean+caveats")])
+def test_a_third_package_that_is_always_installed_is_no_condition(tmp_path, state, third, expected):
+    when = f'{{ transformers = "==4.2.0", peft = "==0.2.0", {third} = "*" }}'
+    (tmp_path / "pyproject.toml").write_text(f'[[tool.mlpin.rule]]\nid = "ours"\nwhy = "So."\nwhen = {when}\n')
+    assert state("peft==0.2.0", "transformers==4.2.0") == expected
+
+
 def test_what_was_neither_read_nor_probed_is_unknown(state):
     assert state("diffusers==0.1.0", "transformers==4.2.0") == "unknown"  # installed in a good run, but never used
     assert state("peft==0.1.0", "rich==2.0.0") == "unknown"

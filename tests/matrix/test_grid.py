@@ -4,12 +4,13 @@ import random
 
 import pytest
 
+from mlpin.matrix.axis import satisfies
 from mlpin.matrix.grid import union
 from mlpin.matrix.survey import Survey
 from mlpin.solver.guide import vouches
 from targets import SHIPPED, target
 
-PAIRS = [("peft", "transformers"), ("trl", "transformers"), ("torch", "numpy"), ("datasets", "pyarrow")]
+PAIRS = [("peft", "transformers"), ("accelerate", "transformers"), ("torch", "numpy"), ("datasets", "pyarrow")]
 SURVEY = Survey(SHIPPED, target(), any_python=False)
 
 
@@ -33,7 +34,14 @@ def test_bad_is_what_check_would_call_an_error(names):
     matrix = SURVEY.matrix
     for cell, state in random.Random(0).sample(list(cells(SURVEY.grid(*names))), 100):
         versions = dict(zip(names, cell, strict=True))
+        brought = {
+            line.name: ""
+            for name, version in versions.items()
+            for line in SHIPPED.catalog(name).requires
+            if not line.extra and not line.marker and satisfies(version, line.releases)
+        }
         conflicts = matrix.broken(versions, closed=False)
+        conflicts += (c for c in matrix.broken(brought | versions, closed=False) if c.masks.keys() >= set(names))
         conflicts += (c for name, v in versions.items() for c in matrix.obstacles(name, matrix.axis(name).bit(v)))
         assert any(conflict.fatal for conflict in conflicts) == (state == "bad"), versions
 

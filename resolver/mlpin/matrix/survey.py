@@ -12,7 +12,7 @@ from mlpin.machine.model import Target
 from mlpin.matrix.axis import Axis
 from mlpin.matrix.conditions import installs_on
 from mlpin.matrix.finding import Finding
-from mlpin.matrix.grid import Grid, Ground, Reason, Side
+from mlpin.matrix.grid import Grid, Ground, Reason, Side, union
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Conflict, Context, Matrix
 from mlpin.matrix.run import Run
@@ -92,7 +92,7 @@ class Survey:
                 if len(holds) < len(self._samples):
                     why = f"{conflict.rule.why} That is so on some Pythons, such as {matrix.target.python}."
                     conflict = Conflict(replace(conflict.rule, why=why.strip()), conflict.masks, False)
-                self._conflicts[package].append((matrix, conflict))
+                self._conflicts[package].append((matrix, self._essential(conflict)))
         return self._conflicts[package]
 
     def obstacles(self, package: str) -> list[tuple[Finding, int]]:
@@ -135,6 +135,22 @@ class Survey:
             }
             found.append((run_note(run), {name: bit for name, bit in ran.items() if bit}))
         return found
+
+    def _essential(self, conflict: Conflict) -> Conflict:
+        """Without a third package that only has to be installed, where one of the others always brings it."""
+        masks = dict(conflict.masks)
+        for name in list(masks)[1:]:
+            covered = (other for other in masks if other != name and self.axis(other).covered)
+            brought = (not masks[other] & ~self._bringing(other, name) for other in covered)
+            if len(masks) > 2 and masks[name] == self.axis(name).installed and any(brought):
+                del masks[name]
+        return conflict._replace(masks=masks)
+
+    def _bringing(self, package: str, needed: str) -> int:
+        """The releases of a package that require `needed`. One of unknown version is no cell, so it may count."""
+        axis, lines = self.axis(package), self.knowledge.catalog(package).requires
+        always = (line for line in lines if line.name == needed and not line.extra and not line.marker)
+        return union(axis.mask(line.releases) for line in always) | axis.unknown
 
     def _between(self, matrix: Matrix, conflict: Conflict, first: str, second: str) -> Iterator[Reason]:
         """One reason for each rectangle, since the way out of each is its own."""
