@@ -1,0 +1,1 @@
+"""From the errors in a log to their causes."""
