@@ -167,6 +167,8 @@ def test_only_a_run_on_that_architecture_is_good_for_a_card(toy, matrix, state):
         (["peft>=9"], "mlpin knows 0.1.0 to 0.4.0"),
         (["peft", "0.3.0"], "write peft==0.3.0"),
         (["peft=0.3"], "is not a requirement"),
+        (["peft===x"], "no known release"),
+        (["torch==2.7.1+cu118", "gpu"], "--torch-backend"),
         (["peft", "peft"], "two different packages"),
         (["peft", "gpu"], "only torch"),
         (["torch", "gpu", "--gpu", "none"], "no GPU"),
@@ -184,5 +186,6 @@ def test_the_page_replaces_only_its_own_kind(matrix, tmp_path):
     assert (tmp_path / "page.html").read_bytes() == first
     (tmp_path / "index.html").write_text("<h1>mine</h1>")
     assert "left alone" in matrix("--html", "index.html", code=2)
+    assert "left alone" in matrix("--html", "missing/../index.html", code=2)
     assert "left alone" in matrix("--html", "knowledge", code=2)
     assert (tmp_path / "index.html").read_text() == "<h1>mine</h1>"

@@ -118,6 +118,8 @@ def _side(survey: Survey, text: str) -> Side:
         error = str(unknown("package", wanted.name, [*survey.packages, GPU]))
         covered = f"unknown package {wanted.name!r}; mlpin covers {', '.join(sorted(survey.packages))}"
         raise InputError(error if error.endswith("?") else covered)
+    if "+" in wanted.specifier:
+        raise InputError(f"{text!r}: give the release alone, and a build of torch with --torch-backend")
     axis = survey.axis(wanted.name)
     if not (asked := axis.mask(wanted.specifier) & axis.listed):
         known = f"{axis.versions[0]} to {axis.versions[-1]}, as of {survey.knowledge.date}"
@@ -130,7 +132,7 @@ def _side(survey: Survey, text: str) -> Side:
 def _neighbours(survey: Survey, package: str, pin: str | None) -> list[int]:
     """The releases on either side of a version that does not exist."""
     axis = survey.axis(package)
-    if not pin:
+    if not (pin and is_version(pin)):
         return []
     above = axis.mask(f"<{pin}") + 1
     return [bit for bit in (above >> 1, above) if bit & axis.listed]

@@ -57,7 +57,7 @@ def _cards(survey: Survey) -> Iterator[tuple[Gpu, str, Machine]]:
     apple = {APPLE: {"cards": ["Apple silicon"]}}
     for arch, groups in (apple if machine.platform == "macos" else hardware_of(survey.knowledge).cards).items():
         names = [n for group, ns in groups.items() if group != "arm" or machine.platform == "linux-aarch64" for n in ns]
-        if names and (gpu := gpu_for(arch)):
+        if names and (gpu := gpu_for(arch, arch)):
             ends = dict.fromkeys([names[0], groups.get("cards", names)[-1]])  # enough to label a row
             others = ", ".join(name for name in names if name not in ends)
             yield gpu, ", ".join(ends) + (others and f"; also {others}"), machine

@@ -47,7 +47,8 @@ class _Pool:
 
 def write_page(path: Path, survey: Survey, opening: Sequence[Side]) -> None:
     """The page opens on the sides in `opening`, and on their cell if they leave only one."""
-    if path.exists() and not (path.is_file() and _is_ours(path)):
+    real = path.resolve()
+    if real.exists() and not (real.is_file() and _is_ours(real)):
         raise InputError(
             "is not a page that mlpin wrote, so it is left alone; choose another name", Location(str(path))
         )

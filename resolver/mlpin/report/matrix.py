@@ -160,9 +160,9 @@ def _cite(grid: Grid, columns: int, cited: list[Finding], verbose: bool) -> str:
         chosen.append(best := max(errors, key=gain))
         left = {row: rest & ~best.columns if best.rows >> row & 1 else rest for row, rest in left.items()}
     cited += [finding for finding in dict.fromkeys(reason.finding for reason in chosen) if finding not in cited]
-    numbers = sorted({cited.index(reason.finding) + 1 for reason in chosen})
-    more = ",..." if any(left.values()) and not verbose else ""
-    return f"{_words(grid.columns, columns)} [{','.join(map(str, numbers))}{more}]"
+    numbers = _ends(union(2 << cited.index(reason.finding) for reason in chosen))
+    more = ", ..." if any(left.values()) and not verbose else ""
+    return f"{_words(grid.columns, columns)} [{', '.join('-'.join(map(str, ends)) for ends in numbers)}{more}]"
 
 
 def _footnotes(cited: Sequence[Finding], start: int, verbose: bool) -> list[str]:
@@ -217,8 +217,12 @@ def _asked(side: Side) -> str:
 
 def _words(side: Side, mask: int) -> str:
     """Every stretch with both of its ends: a verdict says nothing of releases beyond those that are known."""
-    ends = (((stretch & -stretch).bit_length() - 1, stretch.bit_length() - 1) for stretch in _stretches(mask))
-    return ", ".join(" to ".join(dict.fromkeys(side.labels[end] for end in pair)) for pair in ends)
+    return ", ".join(" to ".join(side.labels[end] for end in ends) for ends in _ends(mask))
+
+
+def _ends(mask: int) -> list[list[int]]:
+    """The first and last position of each stretch, or its only one."""
+    return [sorted({(part & -part).bit_length() - 1, part.bit_length() - 1}) for part in _stretches(mask)]
 
 
 def _stretches(mask: int) -> list[int]:
