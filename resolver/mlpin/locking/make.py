@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from mlpin.inputs.environment import find_environment
 from mlpin.inputs.model import Settings
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.locking.inputs import Inputs
+from mlpin.locking.newer import newer_than_known, with_links
 from mlpin.locking.result import LockResult, note
 from mlpin.locking.stack import Stack, stacks
 from mlpin.locking.summary import describe_plan
@@ -23,7 +24,7 @@ from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Context, Versions
 from mlpin.matrix.run import Run
-from mlpin.solver.demands import Demand
+from mlpin.solver.demands import Demand, pins
 from mlpin.solver.plan import Refusal, Request
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Making:
     progress: Callable[[str], None]
     bans: tuple[Demand, ...] = ()
     """What `--verify` has ruled out."""
+    links: Context = field(default_factory=Context)
+    """What has been read from releases newer than the knowledge."""
 
     def planned(self) -> LockResult:
         refusals = []
@@ -64,11 +67,11 @@ class Making:
     def finishing(self, path: Path) -> Callable[[Run | None], Finished] | LockResult:
         """A refusal, or what makes the lock's text, given the run that it has just passed if there is one."""
         from mlpin.locking.complete import as_refusal
-        from mlpin.solver.closure import BuildFailure, Unsatisfiable
+        from mlpin.solver.closure import BuildFailure, Unsatisfiable, versions_in
 
         refusals: list[tuple[Target, Refusal]] = []
         failures: list[BuildFailure] = []
-        for outcome in self._stacks(self._newer_releases()):
+        for outcome in self._stacks(self.links):
             if not isinstance(outcome, Stack):
                 refusals.append(outcome)
                 continue
@@ -83,7 +86,14 @@ class Making:
             except BuildFailure as error:  # as old pins do on a Python that is too new for them
                 failures.append(error)
             else:
+                versions = versions_in(completed.entries)
+                links = with_links(self.links, versions, self.knowledge, resolver.indexes.main, self.progress)
+                if links is not self.links:
+                    return replace(self, links=links).finishing(path)
                 return partial(self._finish, completed, repairs, resolver, path)
+        newer = newer_than_known(pins(self.inputs.demands(self.target)), self.knowledge)
+        if newer and not self.links.own_links:  # what breaks the last known release may have been mended since
+            return replace(self, links=replace(self.links, own_links=newer.keys())).finishing(path)
         if failures:
             raise MlpinError(f"{failures[0]}\nIt has no wheel for this target; a newer pin, or --repair, may avoid it.")
         return self._refused(*refusals[0])
@@ -115,9 +125,6 @@ class Making:
             as_of=self.inputs.recipe.as_of,
         )
         return stacks(self.inputs, request, self.knowledge, python_fixed=self.python_fixed)
-
-    def _newer_releases(self) -> Context:
-        return Context()
 
     def _resolver(self, target: Target) -> Resolver:
         from mlpin.locking.resolver import Resolver

@@ -96,7 +96,7 @@ def _no_card(term: str) -> str:
 
 def _doubt(matrix: Matrix, conflict: Conflict, versions: Versions) -> str:
     """Why a conflict that was worked out for other releases may not hold for these. Empty if it does."""
-    if conflict.rule.evidence == "declared":
+    if conflict.rule.evidence == "declared" or conflict.rule in matrix.context.rules:
         return ""
     for name, mask in conflict.masks.items():
         axis, version = matrix.axis(name), versions.get(name, "")
