@@ -16,7 +16,7 @@ def later(world):
 
 def test_what_it_needs_is_found_in_its_source(later):
     code, answer = later.lock("tuner==9.0", "core==2.0")
-    assert (code, ids(answer)[0], answer["fix"]) == (1, "no-working-set", ["core==3.0"])
+    assert (code, ids(answer)[0], answer["fix"]) == (1, "no-working-set", ["tuner==2.0"])
     assert "Pool, which arrived in core 3.0" in answer["findings"][1]["why"]
 
 

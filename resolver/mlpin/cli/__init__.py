@@ -7,10 +7,12 @@ Its docstring is its `--help`.
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 
 from mlpin.errors import MlpinError, unknown
@@ -47,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` cleans up as Ctrl-C does
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # and a lost terminal
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+    gc.set_threshold(100_000)  # loading knowledge makes many objects and no garbage
     try:
         code = _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
@@ -76,9 +79,8 @@ def _run(words: list[str]) -> int:
     if words[0] not in COMMANDS:
         raise unknown("command", words[0], COMMANDS)
     command = import_module(f"mlpin.cli.{words[0]}")
-    parser = argparse.ArgumentParser(
-        prog=f"mlpin {words[0]}", description=command.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    formatter = partial(argparse.RawDescriptionHelpFormatter, width=79)
+    parser = argparse.ArgumentParser(prog=f"mlpin {words[0]}", description=command.__doc__, formatter_class=formatter)
     command.configure(parser)
     code: int = command.run(
         parser.parse_intermixed_args(words[1:]) if words[0] in ("check", "lock") else parser.parse_args(words[1:])

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from packaging.version import InvalidVersion, Version
 
 from mlpin.errors import InputError
+from mlpin.matrix import plain
 from mlpin.matrix.catalog import Release
 from mlpin.matrix.rule import ABSENT
 
@@ -33,15 +34,18 @@ def is_version(text: str) -> bool:
 @cache
 def satisfies(version: str, term: str) -> bool:
     """Whether one version meets a term, by the letter of PEP 440. Words such as `none` or `amd` match no version."""
+    return any(part == "*" or (not part.isalpha() and _meets(version, part)) for part in alternatives(term))
+
+
+def _meets(version: str, specifiers: str) -> bool:
+    if (answer := plain.meets(version, specifiers)) is not None:
+        return answer
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:
-        return any(
-            part == "*" or (not part.isalpha() and SpecifierSet(part).contains(version, prereleases=True))
-            for part in alternatives(term)
-        )
+        return SpecifierSet(specifiers).contains(version, prereleases=True)
     except InvalidSpecifier:
-        raise InputError(f"{term!r} is not a set of versions such as '>=4.43,<5'") from None
+        raise InputError(f"{specifiers!r} is not a set of versions such as '>=4.43,<5'") from None
 
 
 def alternatives(term: str) -> list[str]:
@@ -78,6 +82,8 @@ class Axis:
         self._masks: dict[str, int] = {"*": self.installed, "": self.installed, ABSENT: self.absent}
 
     def bit(self, version: str) -> int:
+        if (at := self._position.get(version)) is not None:
+            return 1 << at
         return (is_version(version) and self._equal(version)) or self.unknown
 
     def release(self, bit: int) -> Release:
@@ -108,6 +114,15 @@ class Axis:
         """The releases that may be chosen unasked: not yanked, not unread, and no sdist where others have wheels."""
         return self.where(not release.state and (release.wheels or self.source_only) for release in self.releases)
 
+    @cached_property
+    def days(self) -> list[int]:
+        """When each release came out, as an ordinal. One that the catalog lacks takes the date of a neighbour."""
+        from datetime import date
+
+        dates = [release.date for release in self.releases]
+        nearest = (dates[at] or next(filter(None, dates[at:] + dates[::-1]), "2000-01-01") for at in range(len(dates)))
+        return [date.fromisoformat(text).toordinal() for text in nearest]
+
     def where(self, flags: Iterable[object]) -> int:
         """The mask of the releases whose flag is true."""
         return sum(1 << at for at, flag in enumerate(flags) if flag)
@@ -115,13 +130,13 @@ class Axis:
     def _clause(self, clause: str) -> int:
         bound = clause.lstrip("<>=").lstrip()
         operator = clause.removesuffix(bound).strip()
-        if self.covered and operator in ("<", ">=", "==") and (bound in self._position or is_version(bound)):
-            if operator == "==":
-                return self._equal(bound)
-            at = self._position.get(bound)
-            older = (1 << (bisect_left(self.versions, as_release(bound), key=as_release) if at is None else at)) - 1
-            return older if operator == "<" else self.listed & ~older
-        return self.where(satisfies(version, clause) for version in self.versions)
+        if not (
+            self.covered and operator in ("<", ">=", "==", "<=") and (bound in self._position or is_version(bound))
+        ):
+            return self.where(satisfies(version, clause) for version in self.versions)
+        same, at = self.bit(bound) & self.listed, self._position.get(bound)
+        older = (1 << (bisect_left(self.versions, as_release(bound), key=as_release) if at is None else at)) - 1
+        return {"<": older, "<=": older | same, "==": same, ">=": self.listed & ~older}[operator]
 
     def _equal(self, version: str) -> int:
         release = as_release(version)

@@ -7,6 +7,7 @@ from functools import cache
 
 from mlpin.machine.markers import ASSUMED_GLIBC, marker_environment, oldest_glibc
 from mlpin.machine.model import Build, Gpu, Machine, Target, numbers
+from mlpin.matrix import plain
 from mlpin.matrix.axis import alternatives, satisfies
 from mlpin.matrix.catalog import Release
 
@@ -55,9 +56,12 @@ def on_build(subject: str, term: str, build: Build | None) -> bool:
 def marker_holds(marker: str, target: Target) -> bool:
     if not marker:
         return True
+    environment = {**marker_environment(target), "extra": ""}
+    if (answer := plain.holds(marker, environment)) is not None:
+        return answer
     from packaging.markers import Marker
 
-    return Marker(marker).evaluate({**marker_environment(target), "extra": ""})
+    return Marker(marker).evaluate(environment)
 
 
 def installs_on(release: Release, target: Target, from_source: bool = False) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mlpin.machine.builds import Unfit, choose_build
 from mlpin.machine.model import Build, Target
-from mlpin.matrix.axis import Axis, alternatives
+from mlpin.matrix.axis import Axis, alternatives, bits
 from mlpin.matrix.conditions import installs_on, marker_holds, on_build, on_target
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.rule import ABSENT, BUILD_SUBJECTS, MACHINE_SUBJECTS, Rule
@@ -79,6 +79,8 @@ class Matrix:
         self.knowledge, self.target, self.context = knowledge, target, context or Context()
         self._axes: dict[str, Axis] = {}
         self._builds: dict[int, Build | Unfit | None] = {}
+        self._compiled: dict[tuple[int, int], Conflict | None] = {}
+        self._declared: dict[int, Rule] = {}
         self._extra_rules: dict[str, list[Rule]] = {}
         for rule in self.context.rules:
             self._extra_rules.setdefault(rule.packages[0], []).append(rule)
@@ -122,16 +124,16 @@ class Matrix:
 
         found = []
         for package, bit in state.items():
-            for rule, shipped in self._rules(package, bit):
-                conflict = possible(rule) and self._compile(rule, shipped, state.get("torch", 0))
+            for rule, shipped in self._rules(package, bit, outside=closed):
+                conflict = possible(rule) and self._conflict(rule, shipped, state.get("torch", 0))
                 if conflict and all(m & state.get(name, self.axis(name).absent) for name, m in conflict.masks.items()):
                     found.append(conflict)
         return found
 
     def conflicts(self, package: str, mask: int) -> Iterator[Conflict]:
         """The conflicts under which one of these releases of `package` breaks."""
-        for rule, shipped in self._rules(package, mask):
-            if conflict := self._compile(rule, shipped, self.axis("torch").listed):
+        for rule, shipped in self._rules(package, mask, outside=False):
+            if conflict := self._conflict(rule, shipped, self.axis("torch").listed):
                 yield conflict
 
     def obstacles(self, package: str, mask: int) -> Iterator[Conflict]:
@@ -159,21 +161,34 @@ class Matrix:
                 rule = Rule(id="torch-no-build", when=when, breaks=(UNINSTALLABLE,), why=why, evidence="reported")
                 yield Conflict(rule, {"torch": bit}, True)
 
-    def _rules(self, package: str, mask: int) -> Iterator[tuple[Rule, bool]]:
-        """Each rule that concerns these releases, and whether it is shipped knowledge."""
+    def _rules(self, package: str, mask: int, *, outside: bool) -> Iterator[tuple[Rule, bool]]:
+        """Each rule that concerns these releases, and whether it is shipped knowledge.
+
+        `outside` includes what they require of packages that are neither covered nor in play.
+        """
         axis, extras = self.axis(package), self.context.extras.get(package, ())
         if package not in self.context.own_metadata or mask != self._seen(package):
             for need in self.knowledge.catalog(package).requires:
-                applies = (not need.extra or need.extra in extras) and axis.mask(need.releases) & mask
+                matters = outside or need.name in self.knowledge.packages or need.name in self.context.seen
+                applies = matters and (not need.extra or need.extra in extras) and axis.mask(need.releases) & mask
                 if applies and marker_holds(need.marker, self.target):
-                    yield requires(package, need.releases, need.name, need.specifier), True
+                    if id(need) not in self._declared:
+                        self._declared[id(need)] = requires(package, need.releases, need.name, need.specifier)
+                    yield self._declared[id(need)], True
         for shipped, rules in ((True, self.knowledge.rules(package)), (False, self._extra_rules.get(package, []))):
             for rule in rules:
                 if axis.mask(rule.when.get(package, "*")) & mask:
                     yield rule, shipped
 
-    def _compile(self, rule: Rule, shipped: bool, torches: int) -> Conflict | None:
+    def _conflict(self, rule: Rule, shipped: bool, torches: int) -> Conflict | None:
         """`torches` are the releases of torch whose builds are worth working out."""
+        on_builds = not BUILD_SUBJECTS.isdisjoint(rule.when) or (rule.evidence == "declared" and "torch" in rule.when)
+        key = id(rule), torches * on_builds
+        if key not in self._compiled:
+            self._compiled[key] = self._compile(rule, shipped, torches)
+        return self._compiled[key]
+
+    def _compile(self, rule: Rule, shipped: bool, torches: int) -> Conflict | None:
         masks: dict[str, int] = {}
         machine = {}
         for subject, term in rule.when.items():
@@ -202,7 +217,7 @@ class Matrix:
         return Conflict(rule, masks, certain is True and self._is_reached(rule))
 
     def _built(self, subject: str, term: str, torches: int) -> int:
-        builds = ((1 << at, self.build(1 << at)) for at in range(len(self.axis("torch").versions)) if torches >> at & 1)
+        builds = ((bit, self.build(bit)) for bit in bits(torches & self.axis("torch").listed))
         return sum(bit for bit, build in builds if not isinstance(build, Unfit) and on_build(subject, term, build))
 
     def _seen(self, package: str) -> int:

@@ -122,8 +122,9 @@ def domains(matrix: Matrix, demands: Iterable[Demand]) -> Domains:
             continue
         mask = matrix.axis(name).choosable if pin is None else axis.bit(pin)
         each = [axis.mask(demand.wanted.specifier) | axis.unknown for demand in own]
-        if pin is None:  # a range that lies wholly outside the catalog is the installer's business
-            mask = axis.unknown if any(not allowed & mask for allowed in each) else mask
+        if pin is None:  # a range that lies wholly outside the catalog is the installer's business, until it has picked
+            met = axis.where(not release.date for release in axis.releases)
+            mask = (met or axis.unknown) if any(not allowed & mask for allowed in each) else mask
         for allowed in each:
             mask &= allowed
         found[name] = mask if any(demand.installs for demand in own) else mask | axis.absent

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from mlpin.matrix.axis import bits
 from mlpin.matrix.matrix import Domains, Matrix
 from mlpin.matrix.run import SMOKE, Run
 from mlpin.matrix.task import Task
@@ -52,11 +52,17 @@ def ranked(
         return day_of(matrix.axis(name), matrix.axis(name).bit(version))
 
     @cache
+    def open_days(name: str) -> list[int]:
+        return sorted(when for at, when in enumerate(matrix.axis(name).days) if wanted[name] >> at & 1)
+
+    @cache
     def gap(name: str, version: str) -> float:
         axis = matrix.axis(name)
         if not axis.covered or axis.bit(version) & wanted[name] or not wanted[name] & axis.listed:
             return 0
-        days = min(abs(day_of(axis, bit) - dated(name, version)) for bit in bits(wanted[name] & axis.listed))
+        when, allowed = dated(name, version), open_days(name)
+        at = bisect_left(allowed, when)
+        days = min(abs(near - when) for near in allowed[max(at - 1, 0) : at + 1])
         return (days + _A_MISS) * (0.2 if matrix.is_indirect(name) else _WEIGHTS.get(name, 1))
 
     @cache

@@ -16,10 +16,8 @@ def day(text: str) -> int:
 
 
 def day_of(axis: Axis, bit: int) -> int:
-    """When a release came out. One that the catalog lacks takes the date of its neighbour."""
-    at = min(bit.bit_length(), len(axis.releases)) - 1
-    near = (release.date for release in (*axis.releases[at : at + 2], *axis.releases[max(at - 1, 0) : at]))
-    return day(next(filter(None, near), "2000-01-01"))
+    """When a release came out. An unknown version counts as the newest."""
+    return axis.days[min(bit.bit_length(), len(axis.days)) - 1] if axis.days else 0
 
 
 def ordering(matrix: Matrix, first: Mapping[str, int], rest: Callable[[str], list[int]]) -> Order:

@@ -134,6 +134,7 @@ class _Planner:
         """Steers round each warning, unless that costs evidence or a year. A silent fault is worth either."""
         if self._request.existing or self._request.as_of:
             return chosen
+        first = chosen
         avoided: list[Conflict] = []
         tried: set[str] = set()
         warnings = self._warnings(chosen)
@@ -145,7 +146,7 @@ class _Planner:
             if not other:
                 continue
             left = self._warnings(other)
-            cheap = self._standing(other) >= self._standing(chosen) and self._aging(chosen, other) <= DETOUR
+            cheap = self._standing(other) >= self._standing(chosen) and self._aging(first, other) <= DETOUR
             if conflict.rule.is_silent or (cheap and len(left) < len(warnings)):
                 chosen, warnings, domains = other, left, {**domains, **narrower}
                 avoided.append(conflict)
