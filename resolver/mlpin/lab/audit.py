@@ -42,7 +42,10 @@ def conflicts(knowledge: Knowledge, run: Run, uses: Sequence[str] = ()) -> list[
 def compare(knowledge: Knowledge, run: Run, tasks: Sequence[Task] = ()) -> Iterator[Comparison]:
     """Smoke first and, where that passed, accumulation and each of `tasks` that was probed."""
     struck = conflicts(knowledge, run)
-    yield Comparison(run, SMOKE, _errors(run, [SMOKE]), _fatal(struck))
+    # Smoke does not import every package, so it may be a task's probe that meets the foretold error.
+    foretold = tuple(conflict.rule.error for conflict in struck if conflict.fatal and conflict.rule.error)
+    later = tuple(error for error in _errors(run, list(run.probes)) if error.startswith(foretold))
+    yield Comparison(run, SMOKE, _errors(run, [SMOKE]) or later, _fatal(struck))
     if not run.passed(SMOKE) or _fatal(struck):
         return
     # A trainer that crashes is its task's failure. Rules may also foresee what this probe does not try.
