@@ -114,7 +114,8 @@ def test_a_bad_hash_fails_the_lock_but_an_outage_says_nothing_of_it(world):
     code, answer = world.json("verify", "tampered.lock")
     assert (code, states(answer)) == (1, {("install", "lock"): "failed"})
     world.index.outage = 503
-    assert world.text("verify", world.file("other.txt", "tuner"))[0] == 2
+    code, text = world.text("verify", world.file("other.txt", "tuner"))
+    assert code == 2 and text.splitlines()[-1].startswith("mlpin: cannot install the lock: ")
     assert world.text("verify", "other.txt", "--prepare", "there")[0] == 2
     assert leftovers(world) == [] and not Path("there").exists()
 
@@ -155,6 +156,7 @@ def test_a_recorded_pass_counts_until_the_command_changes(world):
 
     run = json.loads(stored.read_text())
     changes = [{"freeze": {"core": "1.0\n--index-url x"}}, {"freeze": {"core": 1}}, {"date": "today"}, {"probes": 1}]
+    changes += [{"platform": "Linux"}, {"probes": {"smoke": {"version": "1", "failed": {}, "skipped": {}}}}]
     for damage in ["", "<<<<<<< HEAD", "[]", "[" * 100_000, *(json.dumps(run | change) for change in changes)]:
         stored.write_text(damage)
         code, text = world.text("tasks")

@@ -159,7 +159,7 @@ class Bisection:
                 trial = self._judged(version, environment, conflicts)
         except (Unsatisfiable, BuildFailure, InstallError) as error:
             if isinstance(error, InstallError) and error.is_outage:
-                raise
+                raise MlpinError(f"cannot install {self.package} {version}: {error.summary}") from None
             why = error.summary if isinstance(error, InstallError) else str(error).partition(", we can conclude")[0]
             return Trial(version=version, verdict="skipped", reason=f"cannot be installed: {why[:300]}")
         others = {name: pin for name, pin in pins.items() if name != self.package}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from mlpin.errors import InputError, unknown
+from mlpin.errors import InputError, MlpinError, unknown
 from mlpin.files import cache_dir
 from mlpin.inputs.environment import find_environment
 from mlpin.inputs.model import Environment
@@ -100,7 +100,7 @@ def verify_lock(
             install(lock, box, python, progress, index_options)
         except InstallError as error:
             if error.is_outage:
-                raise
+                raise MlpinError(f"cannot install the lock: {error.summary}") from None
             stage = Stage("install", "lock", "failed", error.summary, str(error))
             target = _here(find_environment(str(box.root)))
             return Verification(target=target, stages=(stage,), blamed=error.packages)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mlpin.errors import InputError, Location
+from mlpin.machine.model import PLATFORMS
 
 SMOKE = "smoke"
 """The probe that exercises the main use of whichever stack packages are installed."""
@@ -61,6 +62,8 @@ def read_run(path: Path) -> Run:
         pins = "".join(f"{name}=={version}\n" for name, version in run.freeze.items())
         if (
             all(isinstance(text, str) for text in (*texts, *run.freeze.values()))
+            and all(isinstance(outcome.version, int) for outcome in run.probes.values())
+            and run.platform in PLATFORMS
             and re.fullmatch(r"\d{4}-\d\d-\d\d", run.date)
             and re.fullmatch(r"(?:[\w.-]+==[\w.!+-]+\n)*", pins)
             and pins.count("\n") == len(run.freeze)
