@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from mlpin.errors import InputError
 from mlpin.inputs.model import Dependencies, Environment
 from mlpin.inputs.requirement import parse_requirement
+from mlpin.linker.installed import link_installed
 from mlpin.machine.builds import build_of
 from mlpin.machine.diagnose import installed_build
 from mlpin.machine.model import Target
@@ -46,9 +47,11 @@ class Subject:
 
 def of_environment(environment: Environment, target: Target, knowledge: Knowledge) -> Subject:
     versions = {name: package.version for name, package in environment.packages.items()}
+    links = link_installed(environment, knowledge)
     context = Context(
         seen=versions,
-        rules=_declared(environment, target),
+        rules=[*_declared(environment, target), *links.rules],
+        own_links=links.replaces,
         own_metadata=versions.keys(),
         builds={"torch": installed_build(environment, target, knowledge)} if "torch" in versions else {},
     )

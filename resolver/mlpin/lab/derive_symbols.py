@@ -25,7 +25,7 @@ _DETAILED = re.compile(
 """Modules that ship with their signatures and class members: those that people's scripts call."""
 _NAMED = re.compile(
     r"\w+(\.[a-zA-Z]\w*){0,2}$|torch\.(_\w+|utils\._\w+|distributed\.\w+\.\w+)$"
-    r"|transformers\.models\.(\w+)\.(modeling|configuration)_\4$"
+    r"|transformers\.models\.(?P<family>\w+)\.(modeling|configuration)_(?P=family)$"
 )
 """Modules that ship with their names alone. Of any other, only its existence does, if its parent is one of these."""
 

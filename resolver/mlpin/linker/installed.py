@@ -5,6 +5,7 @@ This runs on every `check`, so the linker itself is imported only when there is 
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import re
@@ -80,7 +81,13 @@ def _link(
         for package in in_play
         if package.name not in TOO_LARGE and (package.name in unknown or concerns(knowledge, package.name, unknown))
     }
-    rules = list(link_unknown(knowledge, releases, unknown, needers))
+    collecting = gc.isenabled()
+    gc.disable()  # syntax trees hold no cycles, and scanning them takes a third of the time
+    try:
+        rules = list(link_unknown(knowledge, releases, unknown, needers))
+    finally:
+        if collecting:
+            gc.enable()
     opened = {path for name in editable for path in sources[name].opened}
     watched = sorted(opened | {os.path.dirname(path) for path in opened})  # noqa: PTH120
     return Links(rules, sorted(unknown & set(knowledge.packages))), watched

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mlpin.linker.declared import Declarations
 from mlpin.linker.guards import Guards
 from mlpin.linker.needs import Failure, Fault, Needs, override
-from mlpin.linker.reach import Graph, Node
+from mlpin.linker.reach import Graph, Node, helpers_of
 from mlpin.linker.release import Release
 from mlpin.linker.space import PYTHON, Cube, Space, both, top_modules
 from mlpin.linker.uses import Guard, Use
@@ -20,7 +20,10 @@ COMMON_METHODS = ("train", "evaluate", "prepare", "from_pretrained", "save_pretr
 DISTRIBUTIONS = {
     **{name: name for name in "rich packaging psutil requests pandas scipy einops tqdm regex filelock".split()},  # noqa: SIM905
     **{name: name for name in "jinja2 sympy networkx dill httpx aiohttp six matplotlib sentencepiece".split()},  # noqa: SIM905
-    "yaml": "pyyaml", "PIL": "pillow", "sklearn": "scikit-learn", "typing_extensions": "typing-extensions",
+    "yaml": "pyyaml",
+    "PIL": "pillow",
+    "sklearn": "scikit-learn",
+    "typing_extensions": "typing-extensions",
 }
 """Modules, beside the covered ones, that only one distribution provides."""
 
@@ -88,14 +91,14 @@ class Linker:
         seen = set()
         for top in self.tops:
             for name, shape in sorted(self.release.table(top).items()):
-                if shape.startswith("~") and not name.startswith("_") and f"{top}.{name}" not in self.main:
-                    family = _FAMILY.match(shape[2:])
-                    if not family:
-                        yield f"{top}.{name}", f"{top}.{name}"
-                    elif re.search("Model$|Pipeline$", name) and shape.rpartition(".")[0] not in seen:
-                        if not name.startswith(("TF", "Flax")):
-                            seen.add(shape.rpartition(".")[0])
-                            yield f"{top}.{name}", f"{top}.{name}" if family[1].endswith(".auto") else family[1]
+                target, home = f"{top}.{name}", shape.rpartition(".")[0]
+                if not shape.startswith("~") or name.startswith(("_", "TF", "Flax")) or target in self.main:
+                    continue
+                if not (family := _FAMILY.match(shape[2:])):
+                    yield target, target
+                elif name.endswith(("Model", "Pipeline")) and home not in seen:
+                    seen.add(home)
+                    yield target, target if family[1].endswith(".auto") else family[1]
 
     def _breaks_at(self, node: Node, use: Use) -> Iterator[Break]:
         if use.kind == "check":
@@ -138,14 +141,13 @@ class Linker:
             summary = self.release.summary(module)
             asking, guard = self.graph.placeholder_guard(entry)
             tests = [(asking, *test) for test in guard]
-            helpers = f"{entry.partition('.')[0]}.utils.import_utils"
-            tests += [(helpers, *test) for test in summary.lazy_guards.get(name, ())] if summary else []
+            tests += [(helpers_of(entry), *test) for test in summary.lazy_guards.get(name, ())] if summary else []
             for where, test, wanted in tests:
                 for cube in self.guards.outcomes(where, test).get(not wanted, []):
-                    for package, mask in cube.items() if len(cube) == 1 else ():
+                    for package in (package for package in cube if f"is_{package}_" in test):
                         label = "PyTorch" if package == "torch" else package
                         error = f"ImportError: {name} requires the {label} library but it was not found"
-                        if failure := _floor(self.space, {package: mask}, package, f"{error} in your environment."):
+                        if failure := _floor(self.space, cube, package, f"{error} in your environment."):
                             yield Break(failure, failure.cube, (entry,), self.release.modules[where])
 
     def _overrides(self, entries: Sequence[str]) -> Iterator[Break]:
@@ -175,9 +177,12 @@ def floors(guards: Guards, module: str, use: Use) -> Iterator[Failure]:
         return
     innermost = guards.passes(module, use.guard[-1:])
     for error, cubes in guards.raises(module, (use.line, int(use.detail))).items():
+        if named := next((name for cube in cubes for name in cube if re.match(rf"\w+: {name}[<>=!]", error)), None):
+            cubes = space.merged([{named: cube[named]} for cube in cubes])  # the checks before it do not matter
         tested = {package for cube in (*cubes, *innermost) for package in cube} - {PYTHON}
         for cube in both(cubes, reached):
             suspects = [package for package in sorted(tested & set(cube)) if ~cube[package] & space.installed(package)]
+            suspects = [package for package in suspects if re.search(f"{package} ?[<>]", error)] or suspects
             if len(suspects) == 1 and (failure := _floor(space, cube, suspects[0], error)):
                 yield failure
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import groupby, pairwise
+from operator import or_
 from typing import NamedTuple
 
 from mlpin.linker import lookup, shapes
@@ -48,27 +50,33 @@ class Needs:
         return self._failures[key]
 
     def _find(self, use: Use) -> list[Failure]:
-        answers = self.space.explore(lambda world: _fault(world, use))
-        met = answers.get(None, [])
+        answers = self._answers(use)
         failures = []
         for fault, cubes in answers.items():
-            for cube in cubes if fault else ():
-                assert fault is not None
-                package, having = self._blame(use, cube, met)
-                story = history_of(self.space, package, having, cube.get(package, 0))
+            if fault is None:
+                continue
+            # The story is that of the first part to be missing: of `a.b`, when the use is of `a.b.c`.
+            is_part = use.target.startswith(f"{fault.symbol}.")
+            part = Use("import" if fault.kind == "module" else "attribute", fault.symbol, "", (), 0)
+            told = self._answers(part) if is_part else answers
+            met, unmet = told.get(None, []), [cube for each, some in told.items() if each for cube in some]
+            for cube in cubes:
+                owner = self.space.owner(use.target) or ""
+                # A class may inherit from another package's, and then either may be the one to blame.
+                suspects = sorted(cube, key=owner.__ne__)
+                package = next((name for name in suspects if _beside(cube, name, met)), owner)
+                story = history_of(self.space, package, _beside(cube, package, met), _beside(cube, package, unmet))
                 failures.append(Failure(fault, cube, package, _why(use, fault, story), bool(met)))
         return failures
 
-    def _blame(self, use: Use, cube: Cube, met: Sequence[Cube]) -> tuple[str, int]:
-        """The package that can mend it alone, as when a class inherits from another's, and its releases that do."""
-        owner = self.space.owner(use.target) or ""
-        for package in sorted(cube, key=owner.__ne__):
-            having = 0
-            for way in both([{name: mask for name, mask in cube.items() if name != package}], met):
-                having |= way.get(package, 0)
-            if having:
-                return package, having
-        return owner, 0
+    def _answers(self, use: Use) -> dict[Fault | None, list[Cube]]:
+        return self.space.explore(lambda world: _fault(world, use))
+
+
+def _beside(cube: Cube, package: str, others: Sequence[Cube]) -> int:
+    """The releases of `package` that `others` hold, while the other packages stay within `cube`."""
+    rest = {name: mask for name, mask in cube.items() if name != package}
+    return reduce(or_, (each.get(package, 0) for each in both([rest], others)), 0)
 
 
 def _fault(world: World, use: Use) -> Fault | None:
@@ -126,8 +134,10 @@ def history_of(space: Space, package: str, having: int, lacking: int) -> str:
     marked = [(version, bool(having >> at & 1)) for at, version in enumerate(versions) if (having | lacking) >> at & 1]
     runs = [(has, [version for version, _ in run]) for has, run in groupby(marked, lambda pair: pair[1])]
     if len(runs) < 2:
-        return f"{package} {marked[0][0]} lacks" if len(marked) == 1 else f"no known release of {package} has"
-    changes = []
+        if len(marked) == len(versions) > 1 or not marked:
+            return f"no known release of {package} has"
+        return f"{package} {marked[0][0]} lacks" + (", as do later releases" if len(marked) > 1 else "")
+    changes: list[str] = []
     for (_, before), (has, run) in pairwise(runs[:5]):
         verb = "was removed" if not has else "came back" if changes else "arrived"
         adjacent = versions.index(run[0]) == versions.index(before[-1]) + 1

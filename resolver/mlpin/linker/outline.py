@@ -17,6 +17,10 @@ _TEXT = (
 _NEXT_FUNCTION = re.compile(rf"{_TEXT}|\n(?P<indent> *)(?:async )?def (?!__getattr__\()\w+\(", re.DOTALL)
 _PARENTHESIS = re.compile(rf"{_TEXT}|[()]", re.DOTALL)
 _END_OF_HEADER = re.compile(r"[^\n#:]*:[ \t]*(?:#[^\n]*)?(?=\n)")
+_BRACKETS = r"\[(?:[^][]|\[(?:[^][]|\[(?:[^][]|\[[^][]*\])*\])*\])*\]"
+_TYPE_PARAMETERS = re.compile(
+    rf"(?m)(?P<named>\b(?:def|class) \w+){_BRACKETS}|^(?P<indent> *)type (?P<alias>\w+)(?:{_BRACKETS})?(?= =)"
+)
 
 
 def parse(text: str) -> ast.Module | None:
@@ -31,7 +35,13 @@ def parse(text: str) -> ast.Module | None:
 
 def outline(text: str) -> ast.Module | None:
     """The tree of `text`, with its line numbers, in which most function bodies are `...`."""
-    return parse(_without_bodies(text + "\n")) or parse(text)
+    short = _without_bodies(text + "\n")
+    return parse(short) or parse(text) or parse(_TYPE_PARAMETERS.sub(_without_parameters, short))
+
+
+def _without_parameters(match: re.Match[str]) -> str:
+    """Python 3.12's `class A[T]` and `type A = ...`, for an older Python to parse."""
+    return (match["named"] or match["indent"] + match["alias"]) + "\\\n" * match[0].count("\n")
 
 
 def statement(lines: Sequence[str], first: int, last: int) -> ast.stmt | None:

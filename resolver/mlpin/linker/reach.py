@@ -15,6 +15,14 @@ from mlpin.linker.uses import Function, Guard, Use, Walker
 
 MAX_CUBES = 8
 
+_NEEDS_TORCH = re.compile(r"\.modeling_(?!tf_|flax_)\w+\.\w+$")
+"""`define_import_structure` infers a file's backend from its name."""
+
+
+def helpers_of(dotted: str) -> str:
+    """Where a Hugging Face package keeps the tests behind its backends."""
+    return f"{dotted.partition('.')[0]}.utils.import_utils"
+
 
 class Node(NamedTuple):
     module: str
@@ -137,9 +145,12 @@ class Graph:
                         found.setdefault(Node(parent), test)
                 name = rest.partition(".")[0]
                 summary = self.release.summary(module)
-                if summary and not test[1] and summary.names.get(name, "").startswith("~"):
+                shape = self.release.shape(module, name) or "" if name else ""
+                if summary and not test[1] and shape.startswith("~"):
                     test = module, summary.lazy_guards.get(name, ())
-                if summary and summary.names.get(name, "").startswith("="):
+                    if summary.gathers and _NEEDS_TORCH.search(shape):
+                        test = helpers_of(module), (("is_torch_available()", True),)
+                if shape.startswith("="):
                     break  # a plain re-export was loaded with its module, under that module's own guards
             self._loads[kind, target] = [(node, *test) for node, test in found.items()]
         return self._loads[kind, target]

@@ -39,7 +39,7 @@ def script_uses(text: str) -> list[Use] | None:
     """By line; None if `text` is not Python. This needs no knowledge, so it can be cached by the text alone."""
     tree = parse(text)
     try:
-        return tree and sorted(_uses(tree), key=lambda use: use.line)
+        return sorted(_uses(tree), key=lambda use: use.line) if tree else None
     except RecursionError:
         return None
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -42,16 +43,20 @@ UNKNOWN: Any = object()
 MAX_TEXT = 10_000
 
 _parse = lru_cache(4096)(Version)
-_PLAIN = (str, int, float, tuple, list, set, frozenset, dict, Version, SpecifierSet, re.Match, type(None))
+_PLAIN = (str, int, float, tuple, list, set, frozenset, dict, Version, SpecifierSet, Requirement, type(None))
 _METHODS = frozenset(
-    "split rsplit partition upper lower strip startswith endswith get keys union group groups contains join replace".split()  # noqa: SIM905
+    {"split", "rsplit", "partition", "upper", "lower", "strip", "replace", "join", "startswith", "endswith"}
+    | {"get", "keys", "union", "contains"}
 )
-_PROPERTIES = frozenset({"major", "minor", "micro", "release", "base_version", "public", "is_devrelease"})
+_PROPERTIES = frozenset({"major", "minor", "micro", "release", "base_version", "public", "is_devrelease", "specifier"})
+_PROBES = ("importlib.util.find_spec", "importlib.metadata.version", "importlib.metadata.metadata")
+_TYPES = {"builtins.str": str, "builtins.tuple": tuple, "packaging.version.Version": Version}
 _PURE: dict[str, Callable[..., Any]] = {
     "packaging.version.parse": _parse,
     "packaging.version.Version": _parse,
     "pkg_resources.parse_version": _parse,
     "packaging.specifiers.SpecifierSet": SpecifierSet,
+    "packaging.requirements.Requirement": Requirement,
     "json.loads": json.loads,
     "os.getenv": lambda _, default=None: default,  # the environment is taken to be as shipped
     "os.environ.get": lambda _, default=None: default,
@@ -64,7 +69,6 @@ _PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{each.__name__}": each for each in (int, float, str, bool, tuple, list, len)},
     **{f"operator.{name}": getattr(operator, name) for name in ("lt", "le", "eq", "ne", "ge", "gt")},
 }
-_TYPES = {"builtins.str": str, "builtins.tuple": tuple, "packaging.version.Version": Version}
 
 
 def apply(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -160,7 +164,7 @@ def call(world: World, dotted: str, arguments: list[Any]) -> Any:
     if dotted == "importlib.metadata.packages_distributions":
         return {top: [package] for top, package in world.space.owners.items()}
     is_requirement = bool(re.search(r"\.require_version(_core)?$", dotted))
-    if dotted not in ("importlib.util.find_spec", "importlib.metadata.version") and not is_requirement:
+    if dotted not in _PROBES and not is_requirement:
         return NotImplemented
     if not arguments or not isinstance(arguments[0], str):
         raise Undecided
@@ -168,7 +172,10 @@ def call(world: World, dotted: str, arguments: list[Any]) -> Any:
         return _require(world, arguments[0])
     if "." in arguments[0] or not (package := world.space.owner(arguments[0].replace("-", "_"))):
         raise Undecided
-    return version_of(world, package) if dotted.endswith("version") else world.has(package) or None
+    if dotted.endswith("find_spec"):
+        return world.has(package) or None
+    version = version_of(world, package)
+    return version if dotted.endswith("version") else apply(lambda text: {"Version": text}, version)
 
 
 def _require(world: World, requirement: str) -> None:
