@@ -58,7 +58,7 @@ def _first_pass(judge: Judge, bad: int, side: range) -> tuple[int, int] | None:
 
 
 def _spread(count: int) -> Iterator[int]:
-    """Every offset: in strides that grow fourfold, since most breaks are recent, and then into the gaps that those left."""
+    """Every offset: in strides that grow fourfold, since most breaks are recent, then into the gaps."""
     taken = sorted({*((1 << power) - 1 for power in range(0, count.bit_length(), 2)), *range(count)[-1:]})
     yield from taken
     while (at := _middle(taken)) is not None:

@@ -10,7 +10,8 @@ from mlpin.solver.plan import Plan
 
 def held_back(plan: Plan, versions: Versions) -> dict[str, str]:
     """One line for each version that mlpin, and not the user, held back. Also for each package that it added."""
-    reasons = {name: f"added: {needer} imports it without declaring it" for name, needer in plan.added.items()}
+    added = plan.added.keys() - {demand.wanted.name for demand in plan.request.demands if demand.installs}
+    reasons = {name: f"added: {plan.added[name]} imports it without declaring it" for name in sorted(added)}
     for name, version in versions.items():
         axis = plan.matrix.axis(name)
         newer = plan.matrix.axis(name).choosable & -(axis.bit(version) << 1) if axis.covered else 0
