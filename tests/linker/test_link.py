@@ -185,3 +185,7 @@ def test_what_metadata_forbids_or_an_earlier_line_breaks_needs_no_rule():
 )
 def test_endless_or_enormous_code_is_left_undecided(text):
     assert link(app(text), SPACE) == []
+
+
+def test_a_package_that_vendors_through_the_path_needs_nothing_added():
+    assert link("import sys\nsys.path.extend([vendored])\nimport rich", SPACE) == []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from mlpin.linker.declared import Declarations
 from mlpin.linker.guards import Guards
@@ -125,6 +126,8 @@ class Linker:
         package = self.space.owner(top) or DISTRIBUTIONS.get(top)
         if use.kind not in ("import", "from") or not package or package in self.declared.guaranteed:
             return
+        if self._extends_path:
+            return
         fault = Fault("undeclared", top, f"ModuleNotFoundError: No module named '{top}'")
         source = "" if top == package.replace("-", "_") else f", which comes with {package},"
         cube = {package: self.space.installed(package) + 1} if self.space.owner(top) else {}
@@ -133,6 +136,13 @@ class Linker:
             # A package that imports without a framework is meant to be usable without it.
             if package != "torch" or set(found.entries) & set(self.tops):
                 yield found
+
+    @cached_property
+    def _extends_path(self) -> bool:
+        """Then it may bring its own copy of what it imports, as setuptools does."""
+        paths = (self.release.modules[top] for top in self.tops)
+        digests = (self.release.files[path] for path in paths if path in self.release.files)
+        return any("sys.path." in self.release.sources.text(digest) for digest in digests)
 
     def _placeholders(self) -> Iterator[Break]:
         """A lazy package swaps in a placeholder when it finds a dependency too old."""
