@@ -29,4 +29,5 @@
       | requirements/[^/]+\.(txt|in)
       | pyproject\.toml | setup\.(cfg|py) | pylock(\.[^./]+)?\.toml
       | ([^/.][^/]*[-_.])?(environment|conda|env)([-_.][^/]*)?\.ya?ml
+      | [^/]+\.(py|ipynb)
     )$

@@ -12,9 +12,11 @@ class Location:
 
     path: str
     line: int | None = None
+    cell: int | None = None
+    """In a notebook, where `line` counts within the cell."""
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.line}" if self.line else self.path
+        return ":".join(map(str, filter(None, (self.path, self.cell and f"cell {self.cell}", self.line))))
 
 
 class MlpinError(Exception):

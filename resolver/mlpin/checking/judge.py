@@ -71,6 +71,8 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
             replace(finding, where=finding.where or next(filter(None, map(places.get, finding.packages)), None))
         )
     found += [_as_predicted(finding, matrix, subject, predicted) for finding in direct] + _unknowns(matrix, subject)
+    if subject.code:
+        found = list(subject.code.explained(found, versions, knowledge))
 
     kept = in_order(finding for finding in found if finding.id not in ignore)
     fix = Fix()
@@ -156,7 +158,17 @@ def _contradictions(subject: Subject) -> list[Finding]:
 
 def _unknowns(matrix: Matrix, subject: Subject) -> list[Finding]:
     """Unknown is never shown as good."""
-    notes = []
+    notes = [
+        Finding(
+            id=f"{wanted.name}-unlisted",
+            severity="note",
+            packages=(wanted.name,),
+            message=f"{wanted.name} is imported but not among these packages, so its use was not checked",
+            evidence="declared",
+            where=wanted.where,
+        )
+        for wanted in (demand.wanted for demand in subject.unlisted)
+    ]
     places = asked.places(subject.demands)
     for name, version in subject.versions.items():
         axis = matrix.axis(name)

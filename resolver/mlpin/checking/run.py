@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from mlpin.checking import subject as subjects
@@ -62,28 +63,38 @@ def check(
     settings = load_settings(given[0] if given else Path())
     knowledge = Knowledge(own_rules=settings.own_rules, own_tasks=settings.own_tasks)
     skipped: list[Skipped] = []
+    installed = partial(_of_environment, python, options, tasks, settings, knowledge)
     if given:
         from mlpin.inputs.project import read_project, units
 
         project = read_project(given, extras=extras, groups=groups)
         if python and not options.python_version:
             options = replace(options, python_version=python_version(python))
-        found = [_of_files(files, options, tasks, settings, knowledge) for files in units(project)]
-        if not found and not project.sources:
+        stated = partial(_of_files, options=options, tasks=tasks, settings=settings, knowledge=knowledge)
+        if project.sources:
+            from mlpin.checking.code import Sorting
+
+            found = Sorting(project, knowledge, stated, installed, bool(python), skipped).subjects()
+        elif not (found := list(map(stated, units(project)))):
             raise InputError("has no dependency file or source to check", Location(str(given[0])))
-        skipped = [*project.skipped, *(entry for one in found for file in one.files for entry in file.skipped)]
+        skipped += [*project.skipped, *(entry for one in found for file in one.files for entry in file.skipped)]
     else:
-        environment = find_environment(python)
-        options = replace(options, python_version=None).over(replace(settings.target, python_version=None))
-        subject = subjects.of_environment(
-            environment, resolve_target(options, environment.python, detect_gpu=True), knowledge
-        )
-        found = [subjects.for_tasks(subject, map(knowledge.task, tasks or settings.tasks))]
+        found = [installed()]
     verdicts = tuple(judge(subject, knowledge, {*ignore, *settings.ignore}) for subject in found)
     for ids, where in ((ignore, None), (settings.ignore, settings.where)):
         problems = _strange_ignores(ids, verdicts, knowledge)
         skipped += [Skipped("ignore", problem, where or Location("--ignore")) for problem in problems]
     return CheckResult(verdicts, tuple(dict.fromkeys(skipped)), knowledge.date)
+
+
+def _of_environment(
+    python: str | None, options: TargetOptions, tasks: Sequence[str], settings: Settings, knowledge: Knowledge
+) -> Subject:
+    environment = find_environment(python)
+    options = replace(options, python_version=None).over(replace(settings.target, python_version=None))
+    target = resolve_target(options, environment.python, detect_gpu=True)
+    subject = subjects.of_environment(environment, target, knowledge)
+    return subjects.for_tasks(subject, map(knowledge.task, tasks or settings.tasks))
 
 
 def _of_files(
@@ -131,6 +142,7 @@ def _likeliest_python(files: Sequence[Dependencies], target: Target, knowledge: 
 def _strange_ignores(ignore: Collection[str], verdicts: Sequence[Verdict], knowledge: Knowledge) -> list[str]:
     """What to say of each id that neither a finding here nor any rule has."""
     known = {finding.id for verdict in verdicts for finding in (*verdict.findings, *verdict.ignored)}
+    known.update(name for name in ignore if name.startswith("code-"))  # made from the code, which may not be in view
     if not known.issuperset(ignore):
         known.update(rule.id for rule in knowledge.all_rules())
     return [str(unknown("finding id", name, known)) for name in sorted(set(ignore) - known)]

@@ -23,6 +23,7 @@ from mlpin.solver import demands as asked
 from mlpin.solver.demands import Demand
 
 if TYPE_CHECKING:
+    from mlpin.code.rules import Code
     from mlpin.solver.header import Header
 
 
@@ -38,6 +39,10 @@ class Subject:
     demands: Sequence[Demand] = ()
     files: Sequence[Dependencies] = ()
     environment: Environment | None = None
+    code: Code | None = None
+    """The scripts and notebooks that run on these versions. Their needs are in `context`."""
+    unlisted: Sequence[Demand] = ()
+    """What those import, and a lock or an environment does not hold."""
 
     @property
     def is_installed(self) -> bool:

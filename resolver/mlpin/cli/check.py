@@ -64,7 +64,7 @@ def _mend(result: CheckResult, *, write: bool) -> bool:
     from mlpin.edit.plan import plan_fix
 
     edited = False
-    for verdict in filter(lambda verdict: verdict.fix.bounds, result.verdicts):
+    for verdict in filter(lambda verdict: verdict.fix.bounds and verdict.subject.files, result.verdicts):
         plan = plan_fix(verdict.subject.files, verdict.fix.bounds, verdict.subject.target, verdict.fix.torch_backend)
         for edit in plan.edits:
             edited = True

@@ -38,6 +38,12 @@ def kind_by_name(path: Path) -> str | None:
     return next((kind for kind, name in _NAMES.items() if re.fullmatch(name, path.name.lower())), None)
 
 
+def home_of(path: Path) -> Path:
+    """The folder whose code a dependency file is for."""
+    aside = re.fullmatch(r"requirements|reqs|docker(files)?|envs?|conda", path.parent.name.lower())
+    return path.parent.parent if aside else path.parent
+
+
 def kind_of(path: Path, text: str) -> str:
     """By name where that settles it. People save anything as requirements.txt, so there the content decides."""
     if (named := kind_by_name(path)) and named != "requirements":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlpin.errors import InputError, Location, unknown
-from mlpin.inputs.discover import is_source, is_unread, kind_by_name, walk
+from mlpin.inputs.discover import home_of, is_source, is_unread, kind_by_name, walk
 from mlpin.inputs.formats import read_file
 from mlpin.inputs.model import Dependencies, Selection, Skipped
 from mlpin.inputs.pairing import is_lock, lock_paths, together
@@ -96,6 +96,8 @@ def lock_inputs(project: Project) -> tuple[Dependencies, ...]:
             file for file in (*project.included, *project.files) if file.requirements and file.generator != "mlpin"
         ]
         own = [file for file in usable if Path(file.path).parent == folder]
+        if not own and project.sources and not any(home_of(Path(file.path)) == folder for file in usable):
+            continue  # the code says what it needs
         if not own:
             others = f"; name one of {', '.join(file.path for file in usable[:5])}" if usable else ""
             raise InputError(f"has no dependency file at its top{others}", Location(str(folder)))

@@ -35,17 +35,17 @@ class Miss:
     """False under an ordinary branch or loop, or in a function, which a given run may not reach."""
 
 
-def script_uses(text: str) -> list[Use] | None:
+def script_uses(text: str, walker: type[Walker] = Walker) -> list[Use] | None:
     """By line; None if `text` is not Python. This needs no knowledge, so it can be cached by the text alone."""
     tree = parse(text)
     try:
-        return sorted(_uses(tree), key=lambda use: use.line) if tree else None
+        return sorted(_uses(tree, walker), key=lambda use: use.line) if tree else None
     except RecursionError:
         return None
 
 
-def _uses(tree: ast.Module) -> Iterator[Use]:
-    top = Walker("", {}, annotations=True)
+def _uses(tree: ast.Module, kind: type[Walker]) -> Iterator[Use]:
+    top = kind("", {}, annotations=True)
     top.block(tree.body, ())
     waiting = [top]
     while waiting:

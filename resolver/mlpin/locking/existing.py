@@ -31,10 +31,12 @@ class Existing:
     def standing(self, inputs: Inputs, target: Target, settings: Settings, knowledge: Knowledge) -> LockResult:
         """Stale if its inputs have changed or the matrix now forbids it. Newer releases alone change nothing."""
         subject = for_tasks(of_files([self.file], target, knowledge, self.header), inputs.tasks)
+        if inputs.from_code:
+            subject = replace(subject, context=inputs.from_code.code.added_to(subject.context))
         found = (
             list(judge(subject, knowledge, settings.ignore).findings) if not self.header.recipe.constraints_only else []
         )
-        if inputs.digest(target, settings) != self.header.digest:
+        if inputs.digest(target, settings, self.header.linked_on) != self.header.digest:
             message = "the lock no longer matches its inputs or its target"
             where = Location(str(self.path))
             remedy = "Run `mlpin lock`, which moves only what it must."

@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mlpin.errors import InputError, Location
 from mlpin.inputs.discover import kind_by_name
@@ -23,6 +24,9 @@ from mlpin.solver.demands import Demand
 from mlpin.solver.header import Recipe
 from mlpin.solver.writers import public
 
+if TYPE_CHECKING:
+    from mlpin.locking.from_code import FromCode
+
 _FILE_NAME = re.compile(r"[^=<>@]*\.(txt|in|toml|cfg|ya?ml|lock|py|ipynb)|.*Dockerfile.*", re.IGNORECASE)
 
 
@@ -31,7 +35,7 @@ class Inputs:
     recipe: Recipe
     paths: Sequence[Path]
     files: Sequence[Dependencies]
-    sources: Sequence[Path]
+    from_code: FromCode | None
     typed: Sequence[Wanted]
     """Requirements from the command line."""
     tasks: Sequence[Task]
@@ -41,7 +45,8 @@ class Inputs:
         outside = [(kept, "--keep") for kept in self.recipe.keep]
         outside += [(task.checkout, f"task {task.name}") for task in self.tasks if task.checkout]
         supplied = [Demand(parse_requirement(pin), origin, negotiable=False, supplied=True) for pin, origin in outside]
-        return [*asked.of_files(self.files, target), *typed, *asked.of_tasks(self.tasks, target), *supplied]
+        stated = [*asked.of_files(self.files, target), *typed, *asked.of_tasks(self.tasks, target), *supplied]
+        return [*stated, *(self.from_code.demands if self.from_code else ())]
 
     @property
     def index_options(self) -> list[str]:
@@ -52,7 +57,7 @@ class Inputs:
         shadowed = [word for word in [*typed, *stated] if word.startswith("--index-url=")][1:]
         return list(dict.fromkeys(word for word in [*typed, *stated] if word not in shadowed or word in typed))
 
-    def digest(self, target: Target, settings: Settings) -> str:
+    def digest(self, target: Target, settings: Settings, linked_on: str) -> str:
         """Changes with what is asked, but not with comments, order, places, credentials or the knowledge."""
         own = [demand for demand in self.demands(target) if not demand.origin.startswith("task ")]
         lines = {
@@ -61,6 +66,7 @@ class Inputs:
         lines |= {f"{task.name} {task in settings.own_tasks and task.requires}" for task in self.tasks}
         lines |= {f"{file.python} {file.torch_backend}" for file in self.files}
         lines |= {public(word.partition("=")[2]) for word in self.index_options}
+        lines |= self.from_code.needs_on(linked_on) if self.from_code else set()
         recipe, where = self.recipe, recorded(target)
         lines.add(
             f"{recipe.as_of} {recipe.repair} {recipe.no_hashes} {recipe.constraints_only} {public(recipe.torch_index)}"
@@ -76,15 +82,26 @@ def read_inputs(recipe: Recipe, settings: Settings, knowledge: Knowledge) -> Inp
     paths = [Path(word) for word in recipe.inputs if is_path(word)]
     typed = [parse_requirement(word) for word in recipe.inputs if not is_path(word)]
     files: Sequence[Dependencies] = ()
-    sources: Sequence[Path] = ()
+    code = None
     if paths:
         from mlpin.inputs.project import lock_inputs, read_project
 
         project = read_project(paths, extras=recipe.extras, groups=recipe.groups)
-        files, sources = lock_inputs(project), project.sources
-    if paths and not tasks and not typed and not any(file.requirements for file in files):
+        files = lock_inputs(project)
+        if project.sources:
+            from mlpin.locking.from_code import from_code
+
+            code = from_code(project, files, knowledge, settings.ignore)
+            files = [*files, *code.files]
+    if (
+        paths
+        and not tasks
+        and not typed
+        and not any(file.requirements for file in files)
+        and not (code and code.demands)
+    ):
         raise InputError("asks for no package, so there is nothing to lock", Location(str(paths[0])))
-    return Inputs(recipe=recipe, paths=paths, files=files, sources=sources, typed=typed, tasks=tasks)
+    return Inputs(recipe=recipe, paths=paths, files=files, from_code=code, typed=typed, tasks=tasks)
 
 
 def is_path(word: str) -> bool:

@@ -149,7 +149,8 @@ class Making:
 
     def _refused(self, target: Target, refusal: Refusal) -> LockResult:
         fix = [name + (version and f"=={version}") for name, version in refusal.fix.items()]
+        found = self.inputs.from_code.refused(refusal.findings) if self.inputs.from_code else refusal.findings
         hints = []
         if self.inputs.files and not self.inputs.recipe.repair:
             hints.append(note("try-repair", "--repair moves as few pins as it can, and lists each change"))
-        return LockResult(status="refused", target=target, findings=[*refusal.findings, *hints], fix=fix)
+        return LockResult(status="refused", target=target, findings=[*found, *hints], fix=fix)

@@ -48,8 +48,11 @@ def stacks(
         overridden = {wanted.name for file in inputs.files for wanted in file.overrides}
         request = replace(base, demands=demands, era=era, context=replace(base.context, overridden=overridden))
         *preferred, plain = adapt.targets(target, builds)
+        code, repair = inputs.from_code, inputs.recipe.repair
         outcomes = (
-            _stack(replace(request, target=each), knowledge, inputs.recipe.repair) for each in (*preferred, plain)
+            _stack(replace(request, target=each, context=context), knowledge, repair)
+            for each in (*preferred, plain)
+            for context in (code.contexts(request.context, repair=repair) if code else [request.context])
         )
         refusal = Refusal([])
         for outcome in outcomes:

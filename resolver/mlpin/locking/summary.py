@@ -37,6 +37,12 @@ def describe(
     request, knowledge = plan.request, plan.matrix.knowledge
     found = [*judged(plan, versions, closed=closed), *_machine_warnings(plan, versions)]
     found += [note(f"task-{task.name}", task.note) for task in request.tasks if task.note]
+    reasons = held_back(plan, versions)
+    if inputs.from_code:
+        found, reasons = (
+            inputs.from_code.told(found, versions),
+            inputs.from_code.reasons(plan.matrix, versions, reasons),
+        )
     return LockResult(
         status="verified" if run else "predicted",
         target=request.target,
@@ -44,7 +50,7 @@ def describe(
         torch_backend=plan.build.backend if plan.build else None,
         evidence=_evidence(plan, run),
         needs=needs(plan.build, request.target.platform, knowledge) if plan.build else "",
-        reasons=held_back(plan, versions),
+        reasons=reasons,
         changes=list(_changes(plan, versions, inputs, repairs, closed)),
         findings=in_order(found),
     )

@@ -39,4 +39,4 @@ def check_data(result: CheckResult) -> dict[str, Any]:
 
 
 def _place(where: Location | None) -> dict[str, Any]:
-    return {"file": where.path, "line": where.line} if where else {}
+    return {"file": where.path, "line": where.line} | ({"cell": where.cell} if where.cell else {}) if where else {}

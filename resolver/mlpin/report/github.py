@@ -30,7 +30,7 @@ def _annotation(finding: Finding) -> str:
     properties = {"title": f"mlpin: {finding.id}"}
     if finding.where:
         properties["file"] = _from_workspace(Path(finding.where.path))
-        properties |= {"line": str(finding.where.line)} if finding.where.line else {}
+        properties |= {"line": str(finding.where.line)} if finding.where.line and not finding.where.cell else {}
     body = [finding.message, finding.why, finding.error and f"You would see: {finding.error}"]
     body += [f"Fix: {' or '.join(finding.fix)}" if finding.fix else "", finding.remedy]
     return _command(_LEVELS[finding.severity], properties, body)

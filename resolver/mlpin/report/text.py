@@ -28,12 +28,17 @@ def render_findings(findings: Sequence[Finding], *, verbose: bool = True, brief:
     """
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
-        alike = finding.evidence == "derived" and len(finding.packages) > 1 and not verbose
+        alike = finding.evidence == "derived" and len(finding.packages) > 1 and not (verbose or _on_code(finding))
         groups.setdefault((finding.severity, finding.packages) if alike else finding, []).append(finding)
     short = [first for first, *_ in groups.values() if brief and first.severity == "warning"]
     blocks = [_block(first, len(rest)) for first, *rest in groups.values() if first not in short]
     hint = paragraph("--verbose gives the cause of each, and the way out.", INDENT, "dim")
     return ["\n".join([*map(_headline, short), hint]), *blocks] if short else blocks
+
+
+def _on_code(finding: Finding) -> bool:
+    """Whether its message already names a line of the user's."""
+    return finding.message.endswith(f" at {finding.where}")
 
 
 def _headline(finding: Finding) -> str:
@@ -45,7 +50,7 @@ def _block(finding: Finding, more: int) -> str:
     lines = [_headline(finding)]
     ways = " or ".join(finding.fix)
     details = (
-        finding.where and f"At {finding.where}",
+        finding.where and not _on_code(finding) and f"At {finding.where}",
         finding.why,
         finding.error and f"You would see: {finding.error}",
         ways and f"Fix: {ways}",

@@ -60,6 +60,8 @@ class Header:
     """Packages on which the project overrules what others declare."""
     direct: tuple[str, ...] = ()
     """The packages that were asked for by name, which `verify` imports."""
+    linked_on: str = ""
+    """The date of the knowledge against which the project's code was linked, if it has any."""
 
     def to_dict(self) -> dict[str, Any]:
         return _without_defaults(asdict(self))
@@ -103,6 +105,7 @@ def _header(table: Table) -> Header:
         build_constraints=table.texts("build_constraints"),
         overrides=table.texts("overrides"),
         direct=table.texts("direct"),
+        linked_on=table.text("linked_on", ""),
     )
 
 

@@ -50,7 +50,7 @@ def split_commands(script: str, folder: str, where: Location) -> Iterator[Comman
         elif token != "\\\n" and token[0] != "#":
             if not redirected:
                 unquoted = re.sub(r"""\"([^"]*)"|'([^']*)'|\\(.)""", lambda part: part[part.lastindex or 0], token)
-                words.append((unquoted, Location(where.path, line)))
+                words.append((unquoted, replace(where, line=line)))
             redirected = False
         line += token.count("\n")
 
@@ -118,7 +118,7 @@ def _pip_argument(draft: Draft, option: str, value: str, where: Location, locate
         if (path := locate(value)) and path.is_file():
             apply_option(draft, option, str(path), Path(), where)
         else:
-            draft.skip(f"{option} {value}", "no COPY brings this file from the project", where)
+            draft.skip(f"{option} {value}", "this file does not come from the project", where)
     elif option in ("", "--editable"):
         try:
             wanted = replace(parse_requirement(value, where), editable=bool(option))
@@ -130,7 +130,7 @@ def _pip_argument(draft: Draft, option: str, value: str, where: Location, locate
         elif path := locate(wanted.url):
             draft.require(replace(wanted, url=str(path.absolute())))
         else:
-            draft.skip(value, "no COPY brings this from the project", where)
+            draft.skip(value, "this does not come from the project", where)
     elif option == "--torch-backend":
         if backend_of([index := f"https://download.pytorch.org/whl/{value}"]):
             draft.index_options.append(f"--index-url={index}")

@@ -1,0 +1,115 @@
+"""Links one source file against every known release. What comes out does not depend on the versions in play."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from mlpin.code.idioms import ScriptNeeds, spelt
+from mlpin.code.model import PREFIX, Import, Need, Reading, public
+from mlpin.code.walk import ScriptWalker
+from mlpin.errors import InputError
+from mlpin.inputs.source import Source, read_source
+from mlpin.linker.script import Miss, misses, script_uses
+from mlpin.linker.space import Space
+from mlpin.linker.uses import SOMETIMES, Use
+
+_COMPILED = ("torch", "numpy", "pyarrow", "tokenizers", "safetensors")
+"""Their stubs leave some names out, so one that no release lists may exist all the same."""
+_TESTS_VERSIONS = re.compile(r"(?m)^[ \t]*(?:el)?if .*(?:__version__|version\.parse|Version\(|is_\w+_version\()")
+_AS_MAIN = ("__name__ == '__main__'", True)
+
+
+def link_file(path: Path, needs: ScriptNeeds) -> Reading:
+    try:
+        source = read_source(path)
+    except InputError as error:
+        return Reading([], [], [], [], [], [(str(error).removeprefix(f"{path}: "), None)])
+    uses = script_uses(source.text, ScriptWalker)
+    unparsed = f"is not valid Python {sys.version_info.major}.{sys.version_info.minor}, on which mlpin runs"
+    if uses is None:
+        return Reading([], [], [], [], [], [(unparsed, None)])
+    imports = [
+        Import(".".join(use.target.split(".")[:2]), set(use.guard) <= {_AS_MAIN}, *source.place(use.line))
+        for use in uses
+        if use.kind in ("import", "from")
+    ]
+    uses = [use for use in uses if use.kind == "check" or needs.space.owner(use.target)]
+    if not _TESTS_VERSIONS.search(source.text):  # or else a function may be called only on the releases that suit it
+        uses = [use._replace(guard=tuple(test for test in use.guard if test not in SOMETIMES)) for use in uses]
+    telling = filter(_is_telling, misses(source.text, uses, needs))
+    found = [_need(miss, source, needs) for miss in _joined(telling, needs.space)]
+    reached: set[str] = set()
+    implied = []
+    for use in (use for use in uses if use.kind != "keyword" and set(use.guard) <= {_AS_MAIN}):
+        reached.update(_entry_points(use))
+        for feature in needs.matching(spelt(use), "feature"):
+            reached.update(feature.get("reaches", ()))
+            implied += [Import(name, True, *source.place(use.line)) for name in feature.get("installs", ())]
+    skipped: list[tuple[str, int | None]] = [(unparsed, cell) for cell in source.broken]
+    return Reading(found, _first(imports), sorted(reached), _first(implied), list(source.shell), skipped)
+
+
+def _first(imports: list[Import]) -> list[Import]:
+    return list({entry[:2]: entry for entry in reversed(imports)}.values())[::-1]
+
+
+def _joined(found: Iterable[Miss], space: Space) -> Iterator[Miss]:
+    """Releases that fail one line in different words are one stretch to a person who looks for a way out."""
+    groups: dict[object, list[Miss]] = {}
+    for miss in found:
+        groups.setdefault((miss.use, miss.failure.fault.symbol, miss.failure.package), []).append(miss)
+    for first, *rest in groups.values():
+        cubes = space.merged([miss.cube for miss in (first, *rest)]) if rest else [first.cube]
+        yield from (replace(first, cube=cube) for cube in cubes if cube)
+
+
+def _is_telling(miss: Miss) -> bool:
+    """That no release has a name means little where C, or the user's other files, may have put it there."""
+    failure, use = miss.failure, miss.use
+    if use.kind == "attribute" and "()" in use.target and failure.fault.symbol.count(".") < use.target.count("."):
+        return False  # the class itself is missing, which its own line says
+    if failure.ever_met:
+        return True
+    return failure.package not in _COMPILED and use.kind != "override" and "()" not in use.target
+
+
+def _need(miss: Miss, source: Source, needs: ScriptNeeds) -> Need:
+    failure, fault = miss.failure, miss.failure.fault
+    curated = needs.faults.get(fault.kind, {})
+    symbol = public(fault.symbol)
+    label = re.sub(r"^[\w.]+\.(?=[A-Z][A-Z0-9]*[a-z])", "", symbol).replace("=...)", "=)").replace("(0=", "(")
+    if fault.kind == "override":
+        label = f"{miss.use.detail.partition(';')[0]}.{symbol.rpartition('.')[2]}"
+    elif fault.kind == "floor":
+        label = "the version check"
+    line, cell = source.place(miss.use.line)
+    return Need(
+        id=PREFIX + (fault.kind if curated else re.sub(r"[^\w-]+", ".", symbol).strip(".")),
+        symbol=symbol,
+        label=label,
+        when={name: needs.space.term(name, miss.cube[name]) for name in sorted(miss.cube, key=failure.package.__ne__)},
+        why=failure.why,
+        error=fault.error,
+        evidence="reported" if curated else "derived",
+        source=curated.get("source", ""),
+        remedy=curated.get("remedy", ""),
+        hopeless=not failure.ever_met,
+        certain=miss.certain and (failure.ever_met or fault.kind != "attribute") and not curated.get("sometimes"),
+        line=line,
+        cell=cell,
+    )
+
+
+def _entry_points(use: Use) -> Iterator[str]:
+    name = public(use.target).replace("()", "")
+    if use.kind in ("import", "from", "attribute") or (use.kind == "call" and not use.detail):
+        yield name
+        yield use.target.replace("()", "")
+    if use.kind == "call" and not use.detail and name.rpartition(".")[2][:1].isupper():
+        yield f"{name}.__init__"
+    if family := re.match(r"transformers\.(?!Auto|PreTrained)(\w+?)(For[A-Z]|LMHead|Model\b)", name):
+        yield f"transformers.models.{family[1].lower()}"
