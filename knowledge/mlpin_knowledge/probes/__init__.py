@@ -9,7 +9,7 @@ VERSIONS = {
     "smoke": 1,
     "accumulation": 1,
     "diffusion-lora": 1,
-    "dpo": 1,
+    "dpo": 2,
     "embeddings": 1,
     "flexgen": 1,
     "grpo": 1,

@@ -20,7 +20,7 @@ def _margin(model: Any) -> float:
 
 
 def prefers_chosen() -> None:
-    trainer = training.dpo_trainer()
+    trainer = training.dpo_trainer(logging_steps=1)
     before = _margin(trainer.model)
     loss = training.train(trainer)
     assert abs(loss - math.log(2)) < 1e-3, f"a policy equal to its reference has a loss of ln 2, not {loss:.3f}"

@@ -11,6 +11,7 @@ from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Conflict, Context, Matrix
 from mlpin.matrix.run import SMOKE, Run
 from mlpin.matrix.task import Task
+from mlpin.solver.guide import vouches
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,8 @@ def compare(knowledge: Knowledge, run: Run, tasks: Sequence[Task] = ()) -> Itera
         rules = (c.rule.id for c in struck if any("gradient accumulation" in entry for entry in c.rule.breaks))
         yield Comparison(run, ACCUMULATION, wrong, tuple(rules))
     for task in tasks:
-        if task.probes and run.probes.keys() >= set(task.probes) and serves(run.freeze, task):
+        probed = _errors(run, task.probes) or vouches(run, task.probes)
+        if task.probes and probed and serves(run.freeze, task):
             uses = [entry for entry in task.uses if "gradient accumulation" not in entry]
             rules_for_task = _fatal(conflicts(knowledge, run, uses)) if struck else ()
             yield Comparison(run, task.name, _errors(run, task.probes), rules_for_task)
@@ -65,4 +67,5 @@ def _errors(run: Run, probes: Sequence[str]) -> tuple[str, ...]:
 
 
 def _fatal(struck: Sequence[Conflict]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(conflict.rule.id for conflict in struck if conflict.fatal))
+    """A broken triton fails a probe only through a package that imports it, which then has a rule of its own."""
+    return tuple(dict.fromkeys(c.rule.id for c in struck if c.fatal and c.rule.packages[0] != "triton"))

@@ -67,7 +67,9 @@ class Lab:
         yield SMOKE
         if {"torch", "transformers", "accelerate"} <= freeze.keys():
             yield ACCUMULATION
-        yield from sorted({probe for task in self.tasks if serves(freeze, task) for probe in task.probes})
+        probes = {probe for task in self.tasks if serves(freeze, task) for probe in task.probes}
+        # In some releases of trl, importing GRPOConfig spoils every other TrainingArguments in the process.
+        yield from sorted(probes, key=lambda probe: (probe == "grpo", probe))
 
     def run(self, trial: Trial, probes: tuple[str, ...] = ()) -> Run:
         """Without `probes`, every probe that applies. Raises InstallError for a trial that cannot be installed."""
