@@ -75,3 +75,9 @@ def test_a_name_that_never_existed_gets_no_pin():
 def test_names_in_other_packages_are_not_guessed_at():
     assert first("ImportError: cannot import name 'soft_unicode' from 'markupsafe'") is None
     assert first("AttributeError: 'Trainer' object has no attribute 'my_own_thing'") is None
+
+
+def test_a_module_that_might_have_had_the_name_is_taken_at_the_errors_word():
+    error = "ImportError: cannot import name 'packaging' from 'pkg_resources'"
+    cause = first(LIBRARY.format("clip/clip.py") + error, setuptools="70.0.0")
+    assert (cause.packages, cause.fix[0]) == (("clip", "setuptools"), "setuptools<70.0.0")

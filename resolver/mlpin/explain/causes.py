@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 from mlpin.explain import pattern, rules, signatures, symbols
@@ -36,8 +37,11 @@ class _Explainer:
         self.scene, self.knowledge = scene, knowledge
         self.matrix = Matrix(knowledge, scene.target, Context(seen=scene.versions))
         self.rules = rules.quoted_rules(self.matrix, scene)
-        self.signatures = signatures.load(knowledge)
         self.space = shipped_space(knowledge)
+
+    @cached_property
+    def curated(self) -> list[signatures.Signature]:
+        return signatures.load(self.knowledge)
 
     def causes(self, failure: Failure) -> Iterator[Cause]:
         """Lazy, since the first is nearly always enough and the later ones load more knowledge."""
@@ -47,10 +51,12 @@ class _Explainer:
         candidates = rules.candidates(self.rules, failure, matrix, scene)
         plausible = [each for each in candidates if not _blames_a_bystander(each, failure)]
         yield from (rules.cause_of(each, matrix, scene) for each in plausible if each.confirmed)
-        signed = signatures.matches(self.signatures, failure, scene)
+        signed = signatures.matches(self.curated, failure, scene)
         if any(signature.kind == "hardware" for signature, _ in signed):
             yield from self._hardware(failure)
-        yield from (rules.cause_of(each, matrix, scene) for each in plausible if each.supported)
+        yield from (
+            rules.cause_of(each, matrix, scene) for each in plausible if each.supported and _asked(each, failure)
+        )
         yield from (self._with_declared(cause) for signature, cause in signed if not signature.last_resort)
 
         unrefuted = [each for each in candidates if not each.refuted]
@@ -85,4 +91,10 @@ def _blames_a_bystander(candidate: rules.Candidate, failure: Failure) -> bool:
     package = candidate.rule.packages[0]
     if candidate.rule.evidence != "derived" or passes_through(failure, package):
         return False
-    return any(frame.library or frame.source for frame in failure.frames[-1:]) or not candidate.holds[0]
+    return any(frame.library or frame.source for frame in failure.frames[-1:])
+
+
+def _asked(candidate: rules.Candidate, failure: Failure) -> bool:
+    """Whether there is any sign of the package that a derived rule says is broken."""
+    rule = candidate.rule
+    return rule.evidence != "derived" or bool(candidate.holds[0]) or passes_through(failure, rule.packages[0])

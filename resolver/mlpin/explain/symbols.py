@@ -54,6 +54,8 @@ def missed(failure: Failure, space: Space, matrix: Matrix, scene: Scene) -> Symb
                 for cube in cubes if answer is not None else ():
                     chosen = set(space.chosen(package, cube.get(package, space.installed(package))))
                     masks[bool(answer)] |= axis.where(version in chosen for version in axis.versions)
+            if imported and masks[True]:  # the error shows that a module which might have had the name did not
+                masks[False] = axis.listed
             if (any if imported else all)(masks.values()):  # of a guessed class, only a change is telling
                 return Symbol(package, name, words, masks[True], masks[False] & ~masks[True], imported)
     return None
@@ -69,10 +71,10 @@ def cause_of(symbol: Symbol, failure: Failure, needers: Sequence[str], matrix: M
     caller = caller_of(symbol, failure)
     if caller == package or (caller is None and not symbol.has):
         return None
-    users = [caller] if caller else list(needers[:2] or _dependants(package, matrix, scene)) if caller is None else []
-    history = f"It is in {package} {releases(axis, symbol.has)}." if symbol.has else ""
+    users = [caller] if caller else _likely_users(package, needers, matrix, scene) if caller is None else []
+    history = f"It is known to be in {package} {releases(axis, symbol.has)}." if symbol.has else ""
     never = f"No release from {axis.versions[0]} to {axis.versions[-1]} has it: it is misspelt, older, or from a fork."
-    guess = "" if caller is not None or needers else "probably "
+    guess = "probably " * (caller is None)
     need = f"{listed(users, last='or')} {guess}needs" if users else "Something uses" if guess else "Your code uses"
     lacking = f"{package} {version}" if version else f"this {package}"
     return Cause(
@@ -123,11 +125,13 @@ def caller_of(symbol: Symbol, failure: Failure) -> str | None:
     return None
 
 
-def _dependants(package: str, matrix: Matrix, scene: Scene) -> list[str]:
-    """The packages in play that build on this one, if they are few enough to be worth naming."""
+def _likely_users(package: str, needers: Sequence[str], matrix: Matrix, scene: Scene) -> list[str]:
+    """At most two: of those known to need the name, and of those in play that build on its package, if they are few."""
+    if in_play := [name for name in needers if name in scene.versions]:
+        return in_play[:2]
     catalogs = {name: matrix.knowledge.catalog(name) for name in scene.versions if name != package}
-    found = [name for name, catalog in catalogs.items() if any(need.name == package for need in catalog.requires)]
-    return found if len(found) <= 2 else []
+    builders = [name for name, catalog in catalogs.items() if any(need.name == package for need in catalog.requires)]
+    return [*needers[:1], *(builders if len(builders) <= 2 else ()), *needers[1:]][:2]
 
 
 def _nearest(axis: Axis, has: int, bit: int) -> Iterator[str]:
