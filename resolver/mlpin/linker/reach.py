@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from mlpin.linker.release import Release, prefixes
 from mlpin.linker.space import Cube, both
 from mlpin.linker.uses import Function, Guard, Use, Walker
 
-MAX_CUBES = 8
+MAX_WIDENINGS = 8
 
 _NEEDS_TORCH = re.compile(r"\.modeling_(?!tf_|flax_)\w+\.\w+$")
 """`define_import_structure` infers a file's backend from its name."""
@@ -69,6 +69,7 @@ class Graph:
         """Each entry point that certainly leads to `goal`, and with which other packages it does."""
         if goal not in self._reached_by:
             known: dict[Node | str, list[Cube]] = {goal: ALWAYS}
+            widened: Counter[Node | str] = Counter()
             waiting = [goal]
             while waiting:
                 node = waiting.pop()
@@ -76,9 +77,10 @@ class Graph:
                     before = known.get(source, [])
                     if before == ALWAYS or not (more := both(known[node], self.guards.passes(module, guard))):
                         continue
-                    after = self.guards.space.merged([*before, *more]) if before else more
-                    if len(after) <= MAX_CUBES and not _covers(before, more):
-                        known[source] = after
+                    # Merged cubes may hide that they already hold `more`, so a circle of imports needs a limit.
+                    if not _covers(before, more) and (widened[source] < MAX_WIDENINGS or more == ALWAYS):
+                        widened[source] += 1
+                        known[source] = self.guards.space.merged([*before, *more]) if before else more
                         waiting += [source] if isinstance(source, Node) else []
             self._reached_by[goal] = {entry: cubes for entry, cubes in known.items() if isinstance(entry, str)}
         return self._reached_by[goal]
