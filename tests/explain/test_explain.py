@@ -167,3 +167,17 @@ def test_text_says_when_no_pin_helps_and_when_it_does_not_know(monkeypatch, caps
 def test_a_missing_file_is_exit_2(capsys):
     assert main(["explain", "nowhere.log"]) == 2
     assert "nowhere.log: cannot be read" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("module", "frames", "pins", "remedy"),
+    [
+        ("accelerate", [], "", "pip install accelerate"),
+        ("accelerate", [], "accelerate==1.0.0", "which Python"),
+        ("tyro", ["trl/trainer/ppo_config.py"], "", "pip install tyro"),
+        ("my_helpers", ["trl/trainer/ppo_config.py"], "", None),
+    ],
+)
+def test_only_a_known_name_is_offered_for_installing(causes, module, frames, pins, remedy):
+    found = causes(traceback(f"ModuleNotFoundError: No module named '{module}'", *frames), pins)
+    assert remedy in found[0]["remedy"] if remedy else found == []

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import islice
 
 from mlpin.explain import pattern, rules, signatures, symbols
+from mlpin.explain.absent import not_installed
 from mlpin.explain.model import Cause, Scene, passes_through
 from mlpin.explain.shadows import shadowing
 from mlpin.inputs.log import Failure
@@ -68,6 +69,7 @@ class _Explainer:
         yield from (rules.cause_of(each, matrix, scene) for each in plausible if not each.refuted)
         yield from (self._with_declared(cause) for signature, cause in signed if signature.last_resort)
 
+        yield from not_installed(failure, self.knowledge, scene)
         yield from rules.behind_lazy_import(failure, matrix, scene)
         if symbol:
             yield from symbols.stale(symbol, failure, matrix, scene)

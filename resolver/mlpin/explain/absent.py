@@ -1,0 +1,38 @@
+"""A whole package that is not there."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from mlpin.explain.model import Cause, Scene, distribution, package_of
+from mlpin.inputs.log import Failure
+from mlpin.matrix.knowledge import Knowledge
+
+_NO_MODULE = re.compile(r"No module named '(\w+)'")
+_IMPORTER = re.compile(r"Failed to import (\w+)\.")
+
+
+def not_installed(failure: Failure, knowledge: Knowledge, scene: Scene) -> Iterator[Cause]:
+    """Only a covered or declared name is offered for installing: any other may be a stranger's on the index."""
+    if not (missing := _NO_MODULE.search(failure.message)):
+        return
+    name, lazy = distribution(missing[1]), _IMPORTER.findall(failure.message)
+    frames = [frame for frame in failure.frames if "importlib" not in frame.path]
+    importer = package_of(frames[-1]) if frames else ""
+    importer = importer or (distribution(lazy[-1]) if lazy else "")
+    declared = any(need.name == name and not need.extra for need in knowledge.catalog(importer).requires)
+    if not (declared or name in knowledge.packages):
+        return
+    elsewhere = name in scene.versions
+    yield Cause(
+        id="not-installed",
+        kind="version" if importer and not elsewhere else "usage",
+        packages=(importer, name) if importer else (name,),
+        message=f"{name} is not installed in the interpreter that ran this",
+        why=f"{importer} imports it." if importer else "",
+        remedy=f"{name} {scene.versions[name]} is in {scene.origin}, so check which Python or kernel runs the code."
+        if elsewhere
+        else f"Install it there: python -m pip install {name}",
+        evidence="declared" if declared else "signature",
+    )
