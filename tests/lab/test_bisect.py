@@ -105,6 +105,13 @@ def test_the_hunted_break_is_not_skipped_for_being_known(world, newest):
     assert (answer["bad"], answer["between"]) == ("1.2", [])
 
 
+def test_a_module_that_a_release_lacks_is_not_taken_from_the_installed_one(world):
+    publish(world, WORKS)
+    world.index.add("demo", "2.0", {"renamed.py": WORKS})
+    _, answer = bisect(world, "--python", environment(world, "demo==1.0"))
+    assert answer["trials"][-1]["reason"] == "ModuleNotFoundError: No module named 'demo'"
+
+
 def test_a_hang_counts_as_a_failure(world):
     publish(world, WORKS, "import time; time.sleep(60)")
     _, answer = bisect(world, "--python", environment(world, "demo==1.0"), "--timeout", "3")

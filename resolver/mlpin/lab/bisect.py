@@ -43,7 +43,7 @@ class Trial:
     reason: str = ""
     """The error, or why it was skipped."""
     moved: dict[str, str] = field(default_factory=dict)
-    """The other packages that had to change with it."""
+    """The other installed packages that had to change with it."""
     known: tuple[str, ...] = ()
     """The ids of the rules that foretell this failure."""
 
@@ -162,11 +162,8 @@ class Bisection:
                 raise MlpinError(f"cannot install {self.package} {version}: {error.summary}") from None
             why = error.summary if isinstance(error, InstallError) else str(error).partition(", we can conclude")[0]
             return Trial(version=version, verdict="skipped", reason=f"cannot be installed: {why[:300]}")
-        others = {name: pin for name, pin in pins.items() if name != self.package}
-        return replace(trial, moved={n: pin for n, pin in others.items() if self._differs(n, pin)})
-
-    def _differs(self, name: str, version: str) -> bool:
-        return name not in self.base.packages or self.base.packages[name].version != version
+        before = {name: one.version for name, one in self.base.packages.items() if name != self.package}
+        return replace(trial, moved={name: pin for name, pin in pins.items() if before.get(name, pin) != pin})
 
     def _judged(self, version: str, environment: Environment, conflicts: Sequence[Conflict]) -> Trial:
         """A release that the matrix calls bad is still run: its fault may be the one being hunted, or out of reach."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from mlpin.inputs.model import Environment
+from mlpin.inputs.model import Environment, Installed
 
 LONGEST_ERROR = 240
 _EXCEPTION = re.compile(r"^(?:\[rank\d+\]: |E +)?((?:\w+\.)*\w*(?:Error|Exception)\b(?::.*)?)$", re.MULTILINE)
@@ -23,9 +23,13 @@ def blamed(traceback: str, environment: Environment) -> tuple[str, ...]:
     sites = {folder.as_posix() for site in environment.site_dirs for folder in (site, site.resolve())}
     inside = re.compile("(?:" + "|".join(map(re.escape, [*sites, "-packages"])) + r""")/([^\s"'():,]+)""")
     paths = [path.rpartition("-packages/")[2] for part in parts for path in reversed(inside.findall(part))]
-    owners = {}
-    for name, package in environment.packages.items() if paths else ():
-        if (record := package.metadata_dir / "RECORD").is_file():
-            listed = {line.partition(",")[0] for line in record.read_text("utf-8", "replace").splitlines()}
-            owners.update(dict.fromkeys(listed.intersection(paths), name))
+    packages = environment.packages.values() if paths else ()
+    owners = {path: package.name for package in packages for path in files_of(package).intersection(paths)}
     return tuple(dict.fromkeys(owners[path] for path in paths if path in owners))
+
+
+def files_of(package: Installed) -> set[str]:
+    """Relative to its site folder. None are known of a package without a RECORD."""
+    record = package.metadata_dir / "RECORD"
+    lines = record.read_text("utf-8", "replace").splitlines() if record.is_file() else []
+    return {line.partition(",")[0] for line in lines}

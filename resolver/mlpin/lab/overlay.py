@@ -6,6 +6,7 @@ nothing of theirs is touched.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 from mlpin.inputs.installed import installed_packages
 from mlpin.inputs.model import Environment, Installed
+from mlpin.lab.blame import files_of
 from mlpin.lab.sandbox import InstallError
 from mlpin.lab.sweep import SLOW_TO_BUILD
 from mlpin.machine.model import Target
@@ -63,8 +65,20 @@ def overlaid(base: Environment, pins: dict[str, str], options: Sequence[str], sc
             )
             if done.returncode:
                 raise InstallError(done.stderr.strip())
+        for name in pins.keys() & base.packages.keys():
+            _hide(base.packages[name], Path(folder))
         packages = {**base.packages, **installed_packages([Path(folder)])}
         yield replace(base, site_dirs=(Path(folder), *base.site_dirs), packages=packages)
+
+
+def _hide(replaced: Installed, layer: Path) -> None:
+    """A module that the tried release lacks must not be found in the installed one, underneath."""
+    present = {entry.name.partition(".")[0] for entry in layer.iterdir()}
+    tops = (re.fullmatch(r"(\w+)(?:/__init__)?\.py", path) for path in files_of(replaced))
+    for module in {top[1] for top in tops if top} - present:
+        (layer / f"{module}.py").write_text(
+            f"raise ModuleNotFoundError(\"No module named '{module}'\", name=__name__)\n"
+        )
 
 
 def _is_from_index(package: Installed) -> bool:
