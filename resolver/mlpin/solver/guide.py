@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cache
+from operator import itemgetter
 
 from mlpin.matrix.matrix import Domains, Matrix
 from mlpin.matrix.run import SMOKE, Run
@@ -87,5 +88,8 @@ def ranked(
         elsewhere = run.python != matrix.target.python
         return distance, not vouches(run, probes), len(lacking), elsewhere, age, run.as_of is not None, run.id
 
-    scored = sorted((score(run), at, run) for at, run in enumerate(runs) if vouches(run, [SMOKE]))
-    return [(key[0], run) for key, _, run in scored if primary and any(name in run.freeze for name in primary)]
+    good = [run for run in runs if vouches(run, [SMOKE]) and any(name in run.freeze for name in primary)]
+    # A run says nothing of a package that it lacks, so that is forgiven only for those that few runs have.
+    usual = {name for name in primary if 4 * sum(name in run.freeze for run in good) >= len(good)}
+    whole = [run for run in good if usual <= run.freeze.keys()] or good
+    return [(key[0], run) for key, run in sorted(((score(run), run) for run in whole), key=itemgetter(0))]

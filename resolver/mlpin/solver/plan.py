@@ -6,10 +6,10 @@ nearest to a recorded run or, failing that, nearest in time to the pins.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 
 from mlpin.machine.model import Build, Target
 from mlpin.matrix.axis import bits
@@ -28,8 +28,10 @@ from mlpin.solver.refusal import clashes, loosened, nearest
 
 RUNS_TRIED = 30
 WARNINGS_TRIED = 6
-DETOUR = 365
+DETOUR = 183
 """The most days by which the stack may age to avoid a warning about a fault that announces itself."""
+NEARBY = 120
+"""The most days by which a recorded run may differ from a stack of its time, and still be followed."""
 PREBUILT = "installation from a prebuilt binary"
 """A warning that is worth any detour, because the alternative is hours of compiling with a matching nvcc."""
 
@@ -46,6 +48,8 @@ class Request:
     """Take the stack of this day."""
     era: str = ""
     """The project's own date, which settles what its requirements leave open."""
+    of_its_time: bool = False
+    """Keep to that date, or to the newest releases allowed: code relies on more than the names that were linked."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -112,6 +116,17 @@ def plan(request: Request, knowledge: Knowledge) -> Plan | Refusal:
     return Refusal(clashes(problem, request.demands), nearest(problem, request.demands))
 
 
+def _outside(domains: Domains, conflicts: Sequence[Conflict]) -> Domains:
+    """Narrowed for each conflict that only one of its packages can escape."""
+    left = dict(domains)
+    for conflict in conflicts:
+        escapes = [name for name, mask in conflict.masks.items() if left[name] & ~mask]
+        if len(escapes) <= 1:
+            name = escapes[0] if escapes else next(iter(conflict.masks))
+            left[name] &= ~conflict.masks[name]
+    return left
+
+
 class _Planner:
     def __init__(self, request: Request, matrix: Matrix) -> None:
         self._request, self._matrix = request, matrix
@@ -131,25 +146,26 @@ class _Planner:
         return {"torch": torch & ~doubtful} if doubtful else {}
 
     def _without_warnings(self, chosen: Plan, domains: Domains) -> Plan:
-        """Steers round each warning, unless that costs evidence or a year. A silent fault is worth either."""
+        """Steers round each warning that can be avoided without meeting another, and at a fair price."""
         if self._request.existing or self._request.as_of:
             return chosen
-        first = chosen
+        first, warnings = chosen, self._warnings(chosen)
         avoided: list[Conflict] = []
-        tried: set[str] = set()
-        warnings = self._warnings(chosen)
-        while len(tried) < WARNINGS_TRIED and (conflict := next((c for c in warnings if c.rule.id not in tried), None)):
-            tried.add(conflict.rule.id)
-            escapes = [name for name, mask in conflict.masks.items() if domains[name] & ~mask]
-            narrower = {escapes[0]: domains[escapes[0]] & ~conflict.masks[escapes[0]]} if len(escapes) == 1 else {}
-            other = escapes and self._choose({**domains, **narrower}, [*avoided, conflict])
-            if not other:
-                continue
-            left = self._warnings(other)
-            cheap = self._standing(other) >= self._standing(chosen) and self._aging(first, other) <= DETOUR
-            if conflict.rule.is_silent or (cheap and len(left) < len(warnings)):
-                chosen, warnings, domains = other, left, {**domains, **narrower}
-                avoided.append(conflict)
+        for conflict in warnings[:WARNINGS_TRIED]:
+            detour = [conflict]
+            while conflict in warnings and len(detour) <= WARNINGS_TRIED:
+                other = self._choose(_outside(domains, detour), [*avoided, *detour])
+                if other is None:
+                    break
+                left = self._warnings(other)
+                new = [warning for warning in left if warning not in warnings]
+                cheap = self._standing(other) >= self._standing(chosen) and self._aging(first, other) <= DETOUR
+                if not new and (cheap or conflict.rule.is_silent):
+                    chosen, warnings, domains = other, left, _outside(domains, detour)
+                    avoided += detour
+                elif not new:
+                    break
+                detour += new
         return chosen
 
     def _warnings(self, chosen: Plan) -> list[Conflict]:
@@ -163,12 +179,14 @@ class _Planner:
     def _aging(self, before: Plan, after: Plan) -> int:
         axes = {name: self._matrix.axis(name) for name in before.versions.keys() & after.versions.keys()}
         return max(
-            abs(day_of(axis, axis.bit(before.versions[name])) - day_of(axis, axis.bit(after.versions[name])))
+            day_of(axis, axis.bit(before.versions[name])) - day_of(axis, axis.bit(after.versions[name]))
             for name, axis in axes.items()
         )
 
     def _choose(self, domains: Domains, avoid: Sequence[Conflict]) -> Plan | None:
         matrix, request, guide = self._matrix, self._request, None
+        if avoid and self._problem.narrow(domains) is None:
+            return None
         if request.existing:
             current = self._bits(request.existing)
             held = {name: bit for name, bit in current.items() if bit & domains[name] and not matrix.is_indirect(name)}
@@ -205,7 +223,8 @@ class _Planner:
     def _guide(self, domains: Domains, avoid: Sequence[Conflict]) -> Run | None:
         """The best run that the matrix and the request both allow, or else the nearest."""
         nearest_run = None
-        for runs in self._runs():
+        is_timely = self._timely(domains, avoid) if self._request.of_its_time else None
+        for runs in (list(filter(is_timely, runs)) for runs in self._runs()):
             best = ranked(self._matrix, runs, domains, probes_of(self._request.tasks), self._request.era)
             for distance, run in best[:RUNS_TRIED]:
                 own = self._bits(run.freeze)
@@ -214,6 +233,22 @@ class _Planner:
                     return run
             nearest_run = best[0][1] if best else None
         return nearest_run
+
+    def _timely(self, domains: Domains, avoid: Sequence[Conflict]) -> Callable[[Run], bool]:
+        """Whether a run is near the set that the date alone would give."""
+        matrix, when = self._matrix, self._request.era or self._reign(domains, None)
+        ideal = versions_of(matrix, self._problem.solve(domains, staying_near(matrix, {}, when), avoid) or {})
+
+        @cache
+        def dated(name: str, version: str) -> int:
+            return day_of(matrix.axis(name), matrix.axis(name).bit(version))
+
+        days = {
+            name: dated(name, version) for name, version in ideal.items() if version and not matrix.is_indirect(name)
+        }
+        return lambda run: all(
+            abs(dated(n, run.freeze[n]) - days[n]) <= NEARBY for n in days.keys() & run.freeze.keys()
+        )
 
     def _runs(self) -> Iterator[list[Run]]:
         yield self._runs_on_this_python
