@@ -132,7 +132,7 @@ def with_code(subject: Subject, scripts: Sequence[Script], knowledge: Knowledge)
     code = Code.of(scripts)
     name = str(scripts[0].path) if len(scripts) == 1 else f"{len(scripts)} source files"
     label = f"{name} with {'its own install lines' if subject.label == name else subject.label or 'no stated versions'}"
-    subject = replace(subject, label=label, code=code, context=code.added_to(subject.context))
+    subject = replace(subject, label=label, code=code, context=code.added_to(subject.context, code.certain))
     listed = {*subject.versions, *(demand.wanted.name for demand in subject.demands if demand.installs)}
     lacking: dict[str, Demand] = {}
     for script in scripts:
@@ -146,7 +146,9 @@ def with_code(subject: Subject, scripts: Sequence[Script], knowledge: Knowledge)
 
 def _imported(script: Script, knowledge: Knowledge, *, required: bool) -> dict[str, Location]:
     """The covered packages that a script imports; with `required`, only those that it cannot run without."""
-    entries = (entry for entry in reversed(script.reading.imports) if entry.required or not required)
+    entries = (
+        entry for entry in reversed(script.reading.imports) if not required or (entry.required and not entry.lazy)
+    )
     named = {entry.name.partition(".")[0].replace("_", "-"): entry for entry in entries}
     return {name: script.where(entry) for name, entry in named.items() if name in knowledge.packages}
 

@@ -33,7 +33,12 @@ def link_file(path: Path, needs: ScriptNeeds) -> Reading:
     if uses is None:
         return Reading([], [], [], [], [], [(unparsed, None)])
     imports = [
-        Import(".".join(use.target.split(".")[:2]), set(use.guard) <= {_AS_MAIN}, *source.place(use.line))
+        Import(
+            ".".join(use.target.split(".")[:2]),
+            set(use.guard) <= {_AS_MAIN, *SOMETIMES},
+            SOMETIMES[0] in use.guard,
+            *source.place(use.line),
+        )
         for use in uses
         if use.kind in ("import", "from")
     ]
@@ -48,13 +53,13 @@ def link_file(path: Path, needs: ScriptNeeds) -> Reading:
         reached.update(_entry_points(use))
         for feature in needs.matching(spelt(use), "feature"):
             reached.update(feature.get("reaches", ()))
-            implied += [Import(name, True, *source.place(use.line)) for name in feature.get("installs", ())]
+            implied += [Import(name, True, False, *source.place(use.line)) for name in feature.get("installs", ())]
     skipped: list[tuple[str, int | None]] = [(unparsed, cell) for cell in source.broken]
     return Reading(found, _first(imports), sorted(reached), _first(implied), list(source.shell), skipped)
 
 
 def _first(imports: list[Import]) -> list[Import]:
-    return list({entry[:2]: entry for entry in reversed(imports)}.values())[::-1]
+    return list({entry[:3]: entry for entry in reversed(imports)}.values())[::-1]
 
 
 def _joined(found: Iterable[Miss], space: Space) -> Iterator[Miss]:

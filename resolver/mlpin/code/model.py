@@ -37,7 +37,9 @@ class Import(NamedTuple):
     name: str
     """A module, with the next part of the name if the line has one."""
     required: bool
-    """Whether it runs whenever the file does."""
+    """False under a condition."""
+    lazy: bool
+    """Whether it waits for a function to be called."""
     line: int
     cell: int | None
 

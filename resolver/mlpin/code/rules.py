@@ -40,9 +40,14 @@ class Code:
         reached = {name for script in scripts for name in script.reading.reached}
         return cls([_asked(lines) for lines in groups.values()], reached)
 
-    def added_to(self, context: Context, *, every_branch: bool = False) -> Context:
-        """A need is fatal where its line is sure to run. One that no release meets does not steer the solver."""
-        fatal = [rule.breaks[0] for need, _, rule in self.asked if not need.hopeless and (need.certain or every_branch)]
+    @property
+    def certain(self) -> set[str]:
+        """The needs whose lines are sure to run. One that no release meets must not steer the solver."""
+        return {asked.need.id for asked in self.asked if asked.need.certain and not asked.need.hopeless}
+
+    def added_to(self, context: Context, binding: Collection[str]) -> Context:
+        """The needs that are not `binding` give warnings."""
+        fatal = [asked.rule.breaks[0] for asked in self.asked if asked.need.id in binding]
         rules = [asked.rule for asked in self.asked]
         return replace(context, rules=[*context.rules, *rules], uses=[*context.uses, *self.reached, *fatal])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from mlpin.linker import shapes
 from mlpin.linker.space import CLOSED, MODULE, OPAQUE, SERVED, Undecided, World
 
 MAX_HOPS = 16
+_LAZY = re.compile(r"transformers(\.models\.\w+)?")
 _ENUMS = ("enum.Enum", "enum.StrEnum", "enum.IntEnum")
 
 
@@ -57,6 +59,14 @@ def _serves(world: World, module: str, name: str) -> bool:
     return bool(world.shape(module, SERVED, mentions))
 
 
+def _falls_back(world: World, module: str, name: str) -> bool:
+    """From transformers 5, a lazy package answers for a tokenizer or image processor that it lacks with another."""
+    if not (name.endswith(("Tokenizer", "TokenizerFast", "ImageProcessorFast")) and _LAZY.fullmatch(module)):
+        return False
+    modern = (1 << at for at, version in enumerate(world.space.versions("transformers")) if version >= "5")
+    return world.pick("transformers", [(True, sum(modern))], False)
+
+
 def find(world: World, dotted: str, follow: bool = True, hops: int = 0) -> Place | Missing:
     """Without `follow`, it is enough that the last name is bound: the place may then be that of a re-export."""
     top, *rest = dotted.split(".")
@@ -85,7 +95,7 @@ def _in_module(world: World, module: str, name: str, is_last: bool, follow: bool
             return Place(submodule, "")
         if kind or name.startswith("__") or not world.shape(module, MODULE, CLOSED.__eq__):
             raise Undecided
-        if _serves(world, module, name):
+        if _serves(world, module, name) or _falls_back(world, module, name):
             raise Undecided
         return None
     if kind[:1] not in ("=", "~"):

@@ -32,7 +32,8 @@ class Existing:
         """Stale if its inputs have changed or the matrix now forbids it. Newer releases alone change nothing."""
         subject = for_tasks(of_files([self.file], target, knowledge, self.header), inputs.tasks)
         if inputs.from_code:
-            subject = replace(subject, context=inputs.from_code.code.added_to(subject.context))
+            near = inputs.from_code.near
+            subject = replace(subject, code=near, context=near.added_to(subject.context, near.certain))
         found = (
             list(judge(subject, knowledge, settings.ignore).findings) if not self.header.recipe.constraints_only else []
         )

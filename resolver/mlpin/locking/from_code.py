@@ -24,11 +24,15 @@ from mlpin.solver.demands import Demand
 
 _ASIDE = frozenset({"test", "tests", "docs", "doc"})
 """Folders whose imports are not what the project runs on."""
+NEAR = 2
+"""How many folders down code is surely the project's own, as in `src/package/train.py`."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class FromCode:
     code: Code
+    near: Code
+    """The part of it that lies near the project's top. Deeper down, a script may be somebody else's."""
     knowledge: Knowledge
     files: Sequence[Dependencies]
     """The install lines of notebooks, where those state the project's needs."""
@@ -46,9 +50,13 @@ class FromCode:
         return {asked.rule.id for asked in self.code.asked if known(asked)}
 
     def contexts(self, context: Context, *, repair: bool) -> list[Context]:
-        """Best first: one in which every line links, then one in which those that are sure to run do."""
-        doubtful = not repair and any(not asked.need.certain for asked in self.code.asked)
-        return [self.code.added_to(context, every_branch=every) for every in ([True] * doubtful + [False])]
+        """Best first: every line must link; those that are sure to run must; those of them near the top must.
+
+        A repair moves the user's pins, which only the last is reason enough for.
+        """
+        possible = {asked.need.id for asked in self.code.asked if not asked.need.hopeless}
+        tiers = [self.near.certain] if repair else [possible, self.code.certain, self.near.certain]
+        return [self.code.added_to(context, ids) for ids in dict.fromkeys(map(frozenset, tiers))]
 
     def told(self, found: Iterable[Finding], versions: Versions) -> list[Finding]:
         """A line that no release can run is no reason to withhold a lock, so here it is only a warning."""
@@ -58,14 +66,15 @@ class FromCode:
 
     def refused(self, found: Sequence[Finding]) -> list[Finding]:
         """A refusal's findings, with the lines of the code that take part in it named in its headline."""
+        second = next((at for at, finding in enumerate(found) if at and finding.id == found[0].id), None)
         ours = {asked.rule.breaks[0]: asked for asked in self.code.asked}
         placed, lines = [], []
-        for finding in found:
+        for finding in found[:second]:
             line = next((line for line in ours if finding.message.endswith(line)), None)
             placed.append(replace(finding, where=ours[line].where) if line else finding)
             lines += [line] if line else []
         if not lines:
-            return placed
+            return list(found)
         head, named = placed[0], listed(list(dict.fromkeys(lines)), most=6)
         message = f"{head.message} and runs {named}" if head.packages else f"no set of releases runs {named}"
         hint = "name the files to lock for, or put the id of a line's finding under `ignore` in [tool.mlpin]"
@@ -106,6 +115,8 @@ def from_code(
 ) -> FromCode:
     """`files` are those that are being locked."""
     scripts = read_scripts(_own_sources(project, files, knowledge), knowledge, every_file=True)
+    tops = set(project.given)
+    near = [s for s in scripts if not tops.isdisjoint([s.path, *list(s.path.parents)[: NEAR + 1]])] or scripts
     cells = [file for script in scripts if (file := script.installs()) and file.requirements]
     cells = [file for file in cells if Path(file.path) in project.given or (len(cells) == 1 and not files)]
     stated = {wanted.name for file in (*files, *cells) for wanted in file.requirements}
@@ -116,14 +127,14 @@ def from_code(
 
     demands: dict[str, Demand] = {}
     left_out: dict[str, dict[str, Location]] = {"unknown": {}, "optional": {}}
-    for script, entry, name in _imports(scripts, distributions):
+    for script, entry, name in _imports(near if files else scripts, distributions):
         top, where = entry.name.partition(".")[0], script.where(entry)
         if (name or top.replace("_", "-").lower()) in stated or complete:
             continue
         if name is None or (name not in knowledge.packages and top in local):
             if top not in local:
                 left_out["unknown"].setdefault(top, where)
-        elif not entry.required or (files and name in table["heavy"]):
+        elif not entry.required or ((files or entry.lazy) and name in table["heavy"]):
             left_out["optional"].setdefault(name, where)
         else:
             demands.setdefault(name, Demand(Wanted(name=name, where=where), str(where)))
@@ -137,7 +148,12 @@ def from_code(
         *_note("code-unread", "not read", unread),
     ]
     return FromCode(
-        code=Code.of(scripts, ignore), knowledge=knowledge, files=cells, demands=list(demands.values()), notes=notes
+        code=Code.of(scripts, ignore),
+        near=Code.of(near, ignore),
+        knowledge=knowledge,
+        files=cells,
+        demands=list(demands.values()),
+        notes=notes,
     )
 
 

@@ -46,7 +46,13 @@ def stacks(
         demands, builds = adapt.portable([*inputs.demands(target), *base.demands])
         builds = [*filter(None, [asked.backend_of(inputs.files, target)]), *builds]
         overridden = {wanted.name for file in inputs.files for wanted in file.overrides}
-        request = replace(base, demands=demands, era=era, context=replace(base.context, overridden=overridden))
+        request = replace(
+            base,
+            demands=demands,
+            era=era,
+            of_its_time=bool(inputs.from_code),
+            context=replace(base.context, overridden=overridden),
+        )
         *preferred, plain = adapt.targets(target, builds)
         code, repair = inputs.from_code, inputs.recipe.repair
         outcomes = (
