@@ -181,3 +181,8 @@ def test_a_missing_file_is_exit_2(capsys):
 def test_only_a_known_name_is_offered_for_installing(causes, module, frames, pins, remedy):
     found = causes(traceback(f"ModuleNotFoundError: No module named '{module}'", *frames), pins)
     assert remedy in found[0]["remedy"] if remedy else found == []
+
+
+def test_a_package_that_is_not_covered_gets_a_way_out_too(causes):
+    [cause] = causes(FOUNDING["trlx-gptj-position-ids"], "trlx==0.6.0 transformers==4.28.1")
+    assert (cause["confirmed"], cause["fix"]) == (True, ["trlx>=0.7", "transformers<4.28"])

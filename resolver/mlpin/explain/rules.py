@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -79,13 +80,19 @@ def cause_of(candidate: Candidate, matrix: Matrix, scene: Scene) -> Cause:
         words = version if known else releases(axis, mask) if axis.covered else term.strip("*")
         labels[name] = None if mask == axis.absent else words
         newest = 1 << (mask & axis.listed).bit_length() >> 1
-        bounds = bounds_around(axis, mask, axis.bit(version) if known else newest) if axis.covered else []
+        bounds = bounds_around(axis, mask, axis.bit(version) if known else newest) if axis.covered else _outside(term)
         fix += [name] if mask == axis.absent else [name + bound for bound in bounds]
     finding = describe(matrix, Conflict(replace(rule, when=terms), masks, False), labels, "error")
     caveat = " The known versions are not those, so the process may have run with others." * candidate.refuted
     kind: Kind = "hardware" if rule.when.keys() & {"gpu", "driver"} else "version"
     finding = replace(finding, packages=rule.packages, why=finding.why + caveat, fix=tuple(fix))
     return from_finding(finding, kind, confirmed=candidate.confirmed)
+
+
+def _outside(term: str) -> list[str]:
+    """The ways out of one range, for a package whose releases are not listed."""
+    bounds = re.findall(r"(>=|<)([\w.]+)", term) if "||" not in term else []
+    return [("<" if operator == ">=" else ">=") + version for operator, version in bounds]
 
 
 def from_finding(finding: Finding, kind: Kind, *, confirmed: bool = True) -> Cause:
