@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mlpin.explain.model import Cause, Scene, distribution, package_of
+from mlpin.explain.model import Cause, Scene, callers, distribution, package_of
 from mlpin.inputs.log import Failure
 from mlpin.matrix.knowledge import Knowledge
 
@@ -18,9 +18,7 @@ def not_installed(failure: Failure, knowledge: Knowledge, scene: Scene) -> Itera
     if not (missing := _NO_MODULE.search(failure.message)):
         return
     name, lazy = distribution(missing[1]), _IMPORTER.findall(failure.message)
-    frames = [frame for frame in failure.frames if "importlib" not in frame.path]
-    importer = package_of(frames[-1]) if frames else ""
-    importer = importer or (distribution(lazy[-1]) if lazy else "")
+    importer = next(map(package_of, callers(failure)), "") or (distribution(lazy[-1]) if lazy else "")
     declared = any(need.name == name and not need.extra for need in knowledge.catalog(importer).requires)
     if not (declared or name in knowledge.packages):
         return

@@ -9,7 +9,7 @@ from itertools import islice
 
 from mlpin.explain import pattern, rules, signatures, symbols
 from mlpin.explain.absent import not_installed
-from mlpin.explain.model import Cause, Scene, passes_through
+from mlpin.explain.model import Cause, Scene, callers, passes_through
 from mlpin.explain.shadows import shadowing
 from mlpin.inputs.log import Failure
 from mlpin.inputs.text import brief
@@ -18,6 +18,7 @@ from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Context, Matrix
 
 MOST = 3
+_MISSING = ("cannot import name", "No module named", "AttributeError: module")
 
 
 def explain(scene: Scene, knowledge: Knowledge) -> list[Cause]:
@@ -89,11 +90,12 @@ class _Explainer:
 
 
 def _blames_a_bystander(candidate: rules.Candidate, failure: Failure) -> bool:
-    """Many packages miss the same name in the same words, so a derived rule needs its own to be the one that asked."""
-    package = candidate.rule.packages[0]
-    if candidate.rule.evidence != "derived" or passes_through(failure, package):
+    """Many packages miss the same name in the same words, so a rule's own must be the one that asked."""
+    rule = candidate.rule
+    about_a_name = rule.evidence == "derived" or any(words in rule.error for words in _MISSING)
+    if not about_a_name or passes_through(failure, rule.packages[0]):
         return False
-    return any(frame.library or frame.source for frame in failure.frames[-1:])
+    return any(frame.library or frame.source for frame in callers(failure)[:1])
 
 
 def _asked(candidate: rules.Candidate, failure: Failure) -> bool:

@@ -22,6 +22,7 @@ _DISTRIBUTIONS = {
     "sklearn": "scikit-learn",
     "flash_attn_2_cuda": "flash-attn",
 }
+_GO_BETWEEN = re.compile(r"importlib|/(import_utils|_validators|deprecation)\.py$")
 _CHECKOUT = re.compile(r"/src/(transformers|datasets|diffusers|accelerate|peft)/|(?:^|/)([\w-]+)/\2/")
 
 
@@ -69,6 +70,11 @@ def package_of(frame: Frame) -> str:
     """The package whose code a frame runs, installed or in a checkout. Empty for the user's own."""
     checkout = _CHECKOUT.search(frame.path)
     return distribution(frame.library or (checkout[1] or checkout[2] if checkout else ""))
+
+
+def callers(failure: Failure) -> list[Frame]:
+    """Innermost first, without the import machinery and the wrappers that only pass a call on."""
+    return [frame for frame in reversed(failure.frames) if not _GO_BETWEEN.search(frame.path)]
 
 
 def passes_through(failure: Failure, package: str) -> bool:

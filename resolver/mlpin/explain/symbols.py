@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from mlpin.explain.model import Cause, Scene, package_of, passes_through
+from mlpin.explain.model import Cause, Scene, callers, package_of, passes_through
 from mlpin.inputs.log import Failure
 from mlpin.linker import lookup
 from mlpin.linker.shipped import Shipped
@@ -115,10 +115,8 @@ def stale(symbol: Symbol, failure: Failure, matrix: Matrix, scene: Scene) -> Ite
 def caller_of(symbol: Symbol, failure: Failure) -> str | None:
     """The package that asked for the symbol: empty for the user's own code, None if the traceback does not show."""
     importing = "import name" in failure.message or "No module" in failure.message
-    for frame in reversed(failure.frames):
+    for frame in callers(failure):
         package = package_of(frame)
-        if "importlib" in frame.path or frame.path.endswith(("/import_utils.py", "/_validators.py", "/deprecation.py")):
-            continue
         if package == symbol.package and not importing:  # its `__getattr__`, or a wrapper of the callee
             continue
         return package or ("" if frame.source else None)
