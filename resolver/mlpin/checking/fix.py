@@ -50,9 +50,8 @@ def smallest_fix(
     pins = {name: version for name, version in after.items() if answer[name] != current.get(name)}
     if not subject.closed:
         pins = {name: version for name, version in pins.items() if name in current or name in held}
-    for name in undeclared_needs(matrix, after):
-        if name not in subject.versions and (subject.closed or pins):
-            pins[name] = after.get(name, "")
+    added = _undeclared(matrix, subject, after, pins)
+    pins |= {name: after.get(name, "") for name in added}
     needs = _unmet(matrix, {**subject.versions, **after}, pins, errors)
     pins = {
         name: version
@@ -62,7 +61,7 @@ def smallest_fix(
     backend = _name_builds(matrix, answer, after, subject, pins)
     exact = {name: f"=={version}" if version else needs.get(name, "") for name, version in pins.items()}
     bounds = exact if subject.closed else _bounds(matrix, subject, predicted, exact)
-    return Fix(pins=pins, bounds=bounds, python=python, torch_backend=backend)
+    return Fix(pins=pins, bounds=bounds, undeclared=added, python=python, torch_backend=backend)
 
 
 def _better_python(subject: Subject, errors: Sequence[Finding], knowledge: Knowledge) -> str | None:
@@ -89,6 +88,24 @@ def _freedom(matrix: Matrix, subject: Subject, predicted: Versions, current: Dom
         axis = matrix.axis(name)
         widest[name] = (widest.get(name, 0) | matrix.axis(name).choosable | mask) & (mask | axis.installed)
     return widest, {name: mask for name, mask in held.items() if mask != widest[name]}
+
+
+def _undeclared(matrix: Matrix, subject: Subject, after: Versions, pins: Versions) -> dict[str, str]:
+    """The undeclared imports that a fix must name: those that are missing, and those that a move may orphan."""
+    moved = any(not matrix.is_indirect(name) for name in pins)
+    declared = {
+        need.name
+        for package, version in after.items()
+        for need in matrix.knowledge.catalog(package).requires
+        if not (need.extra or need.marker)
+        and matrix.axis(package).mask(need.releases) & matrix.axis(package).bit(version)
+    }
+    return {
+        name: needer
+        for name, needer in undeclared_needs(matrix, after).items()
+        if (subject.closed and name not in subject.versions)
+        or (moved and name not in declared and (after.get(name) if subject.closed else name != "setuptools"))
+    }
 
 
 def _unmet(matrix: Matrix, versions: Versions, pins: Versions, errors: Sequence[Finding]) -> dict[str, str]:

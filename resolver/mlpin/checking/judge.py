@@ -27,6 +27,8 @@ class Fix:
     """The new version of each package that moves or is added. Empty for one whose releases mlpin does not know."""
     bounds: Versions = field(default_factory=dict)
     """The specifiers to write: exact where the subject is, and a bound where it is loose."""
+    undeclared: Versions = field(default_factory=dict)
+    """The packages among them that nothing declares, each with the one that imports it."""
     python: str | None = None
     torch_backend: str | None = None
     """Set where some of the pins come from the PyTorch index."""

@@ -21,7 +21,7 @@ from mlpin.matrix.survey import Survey
 from mlpin.matrix.verdict import in_order
 from mlpin.report.data import finding_data
 from mlpin.report.matrix import setting
-from mlpin.report.text import _EVIDENCE
+from mlpin.report.text import EVIDENCE
 
 _SIGNATURE = b'<meta name="generator" content="mlpin matrix">'
 _FIELDS = ("id", "severity", "message", "why", "error", "evidence", "source", "fix", "remedy")
@@ -75,7 +75,7 @@ def _data(survey: Survey, opening: Sequence[Side]) -> dict[str, Any]:
         "setting": f"{setting(survey)} · knowledge of {survey.knowledge.date}",
         "start": ",".join(start or _FIRST_PAIR),
         "states": MEANINGS,
-        "evidence": _EVIDENCE,
+        "evidence": EVIDENCE,
         "gpuEvidence": gpu_evidence(cards),
         "fields": _FIELDS,
         "sides": {side.name: {"labels": side.labels, "details": side.details} for side in sides},

@@ -13,7 +13,7 @@ from mlpin.matrix.wording import listed
 from mlpin.report.style import clean, command, paint, paragraph, wrap
 
 INDENT = 9
-_EVIDENCE = {
+EVIDENCE = {
     "declared": "declared in the packages' metadata",
     "derived": "derived from the packages' source",
     "ran": "seen in a recorded run",
@@ -59,7 +59,7 @@ def _block(finding: Finding, more: int) -> str:
     )
     lines += [paragraph(detail, INDENT) for detail in details if detail]
     if finding.severity != "note":
-        evidence = _EVIDENCE[finding.evidence] + (finding.source and f": {finding.source}")
+        evidence = EVIDENCE[finding.evidence] + (finding.source and f": {finding.source}")
         lines.append(paragraph(f"[{finding.id}] {evidence}", INDENT, "dim"))
     return "\n".join(lines)
 
@@ -93,6 +93,8 @@ def render_verdict(verdict: Verdict, *, verbose: bool) -> str:
     blocks += render_findings(verdict.findings, verbose=verbose)
     if fix := fix_lines(verdict):
         blocks.append("\n".join(f"{paint('Smallest fix:', 'good')}  {clean(line)}" for line in fix))
+        for name, needer in verdict.fix.undeclared.items():
+            blocks[-1] += "\n" + paragraph(f"{needer} imports {name} without declaring it.", role="dim")
     elif any(finding.severity == "error" for finding in verdict.findings):
         blocks.append(paragraph("mlpin knows no change of versions that clears every error."))
     else:

@@ -45,8 +45,11 @@ def as_of(axis: Axis, when: str) -> list[int]:
     return [1 << at for at in reversed(positions) if not late[at]] + [1 << at for at in positions if late[at]]
 
 
-def around(axis: Axis, bit: int) -> list[int]:
-    """The nearest patches of a release, then the series nearest in time, each with its last patch first."""
+def around(axis: Axis, bit: int, pull: int | None = None) -> list[int]:
+    """The nearest patches of a release, then the series nearest in time, each with its last patch first.
+
+    `pull` is the date of the rest of the stack. A step away from it counts threefold: few have gone that way.
+    """
     series = [version.split(".", 2)[:2] for version in axis.versions]
     starts = [0] * len(series)
     for at in range(len(series)):
@@ -54,16 +57,25 @@ def around(axis: Axis, bit: int) -> list[int]:
     here = bit.bit_length() - 1
 
     def distance(at: int) -> tuple[int, int, int]:
-        return (0, abs(at - here), -at) if series[at] == series[here] else (1, abs(starts[at] - starts[here]), -at)
+        if series[at] == series[here]:
+            return 0, abs(at - here), -at
+        astray = max(0, abs(starts[at] - pull) - abs(starts[here] - pull)) if pull else 0
+        return 1, abs(starts[at] - starts[here]) + 2 * astray, -at
 
     return [1 << at for at in sorted(range(len(series)), key=distance)]
 
 
 def staying_near(matrix: Matrix, current: Mapping[str, int], when: str = "9999") -> Order:
     """Keep `current`, or move as little as possible. What it lacks is taken as of a date, by default the newest."""
+    listed = {
+        name: bit for name, bit in current.items() if matrix.axis(name).covered and bit & matrix.axis(name).listed
+    }
 
     def rest(name: str) -> list[int]:
-        axis = matrix.axis(name)
-        return around(axis, current[name]) if current.get(name, 0) & axis.listed else as_of(axis, when)
+        if name not in listed:
+            return as_of(matrix.axis(name), when)
+        others = [other for other in listed if other not in (name, "torch") and not matrix.is_indirect(other)]
+        days = sorted(day_of(matrix.axis(other), listed[other]) for other in others)
+        return around(matrix.axis(name), listed[name], days[len(days) // 2] if days else None)
 
     return ordering(matrix, current, rest)
