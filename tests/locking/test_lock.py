@@ -33,7 +33,7 @@ def test_the_lock_installs_unchanged(world, installer, name):
     assert (code, answer["packages"]) == (0, CLASSIC)
     python = new_venv(world)
     if installer == "pip":
-        subprocess.run([sys.executable, "-m", "pip", "--python", python, *answer["install"][0][1:]], check=True)
+        subprocess.run([sys.executable, "-m", "pip", "--python", python, *answer["install"][-1][1:]], check=True)
     else:
         run_uv("pip", "sync", "--python", python, name, "--default-index", world.index.url).check_returncode()
     assert freeze_of(python) == CLASSIC

@@ -73,6 +73,7 @@ def of_files(
     demands += [
         Demand(parse_requirement(pin), "--keep", supplied=True) for pin in (header.recipe.keep if header else ())
     ]
+    demands += [Demand(parse_requirement(pin), "a later step") for pin in (header.later if header else ())]
     installed = {demand.wanted.name for demand in demands if demand.installs}
     pins = asked.pins(demands)
     versions = {name: version for name, version in pins.items() if name in installed}

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from mlpin.errors import InputError, MlpinError
+from mlpin.errors import MlpinError
 from mlpin.inputs.model import Wanted
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.locking.resolver import Resolver
@@ -15,8 +14,7 @@ from mlpin.machine.builds import label, runnable
 from mlpin.matrix.axis import as_release, is_version
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.matrix import Versions
-from mlpin.solver import demands as asked
-from mlpin.solver.closure import BuildFailure, Entry, Unsatisfiable, versions_in
+from mlpin.solver.closure import Entry, Unsatisfiable, versions_in
 from mlpin.solver.demands import Demand
 from mlpin.solver.plan import Plan, Refusal, plan
 
@@ -60,17 +58,13 @@ def complete(first: Plan, resolver: Resolver) -> Completed:
 
 def _attempt(chosen: Plan, resolver: Resolver) -> tuple[Completed | list[Lessons], str]:
     """The finished set, or else what to try instead, likeliest first, and why."""
-    from_index = chosen.build is not None and chosen.build.backend != "pypi"
     try:
-        entries = _from_indexes(chosen, resolver) if from_index else resolver.exactly(chosen)
-    except _Unpublished as error:
-        return [(_bound(error.package, f"!={chosen.versions.get(error.package, '0')}", str(error)),)], str(error)
-    except BuildFailure as error:
-        if error.package in chosen.versions or not chosen.matrix.axis(error.package).covered:
-            raise
-        return [(_needed(error.package),)], str(error)
+        entries = _with_files(chosen, resolver)
     except Unsatisfiable as error:
-        return list(_follow(chosen, resolver.loosely(chosen))), str(error)
+        moved = resolver.client.resolve(resolver.loose_job(chosen), chosen.request.target)
+        return list(_follow(chosen, versions_in(moved))), str(error)
+    if isinstance(entries, Demand):
+        return [(entries,)], entries.reason
 
     versions = versions_in(entries)
     matrix = chosen.matrix
@@ -85,19 +79,16 @@ def _attempt(chosen: Plan, resolver: Resolver) -> tuple[Completed | list[Lessons
     return Completed(chosen, entries), ""
 
 
-class _Unpublished(MlpinError):
-    package: str
-
-
-def _from_indexes(chosen: Plan, resolver: Resolver) -> dict[str, Entry]:
+def _with_files(chosen: Plan, resolver: Resolver) -> dict[str, Entry] | Demand:
+    """Or else a ban on the release that the PyTorch index lacks."""
+    if chosen.build is None or chosen.build.backend == "pypi":
+        return resolver.exactly(chosen)
     from mlpin.solver.torch_index import NotOnTorchIndex, TorchIndexUnreachable
 
     try:
         return resolver.exactly(chosen)
     except NotOnTorchIndex as error:
-        unpublished = _Unpublished(str(error))
-        unpublished.package = error.package
-        raise unpublished from None
+        return _bound(error.package, f"!={chosen.versions.get(error.package, '0')}", str(error))
     except TorchIndexUnreachable as error:
         target = replace(chosen.request.target, torch_backend="pypi")
         other = plan(replace(chosen.request, target=target), chosen.matrix.knowledge)
@@ -126,8 +117,9 @@ def _follow(chosen: Plan, moved: Versions) -> Iterator[Lessons]:
 def _ways_round(chosen: Plan, error: Finding, versions: Versions) -> Iterator[Lessons]:
     """Move a package that the plan did not settle; or take it as given, and plan the rest round it."""
     outsiders = [name for name in error.packages if not chosen.versions.get(name)]
+    addressed = {demand.wanted.name for demand in chosen.request.demands if demand.wanted.url}
     for wanted in map(parse_requirement, error.fix):
-        if wanted.name in outsiders and (wanted.specifier or len(error.packages) == 2):
+        if wanted.name in set(outsiders) - addressed and (wanted.specifier or len(error.packages) == 2):
             yield (Demand(wanted, "mlpin", error.message, installs=not wanted.specifier),)
     if given := [name for name in outsiders if versions.get(name)]:
         yield tuple(Demand(Wanted(name=name, specifier=f"=={versions[name]}"), "another requirement") for name in given)
@@ -139,58 +131,3 @@ def _bound(name: str, specifier: str, reason: str) -> Demand:
 
 def _needed(name: str) -> Demand:
     return Demand(Wanted(name=name), "another requirement")
-
-
-def repaired(first: Plan, resolver: Resolver, reasons: dict[str, str]) -> Completed:
-    """Lets go of the pins that uv finds fault with, one clash at a time. They remain its preferences."""
-    chosen = first
-    resolver.preferences = {**resolver.preferences, **asked.pins(first.request.demands)}
-    while True:
-        try:
-            return complete(chosen, resolver)
-        except (Unsatisfiable, BuildFailure) as error:
-            demands, missing = chosen.request.demands, error.missing if isinstance(error, Unsatisfiable) else None
-            bounded = {
-                d.wanted.name for d in demands if d.negotiable and (d.wanted.specifier or d.wanted.name == missing)
-            }
-            named = [name for name in _asked_in(error) if name in bounded]
-            if not named:
-                raise
-            # What is depended on gives way before what depends on it, and the stack last of all.
-            name = missing or next(filter(chosen.matrix.is_indirect, reversed(named)), named[-1])
-            reasons[name] = (
-                "no index has it"
-                if missing
-                else re.split(r",? (?:and you require|we can conclude)", str(error))[0].removeprefix("Because ")
-            )
-            left = [asked.unbound(d) if d.wanted.name == name else d for d in demands if d.wanted.name != missing]
-            again = plan(replace(chosen.request, demands=left), chosen.matrix.knowledge)
-            if isinstance(again, Refusal) or left == list(demands):
-                raise
-            chosen = again
-
-
-def _asked_in(error: Unsatisfiable | BuildFailure) -> list[str]:
-    if isinstance(error, BuildFailure):
-        return [error.package]
-    return re.findall(
-        r"(?<![\w.=<>-])([a-z0-9][a-z0-9-]*)(?:\[[^\]]*\])?(?:\{[^}]*\})?(?:[=<>]|(?= was not found))", str(error)
-    )
-
-
-def as_refusal(error: Unsatisfiable, demands: Sequence[Demand]) -> Refusal:
-    """A name that no index has is a slip of the user's, and no verdict on versions."""
-    places = asked.places(demands)
-    if any(demand.wanted.name == error.missing for demand in demands):
-        raise InputError(f"the package index has no package named {error.missing}", places.get(error.missing or ""))
-    names = tuple(dict.fromkeys(_asked_in(error)))
-    finding = Finding(
-        id="no-working-set",
-        severity="error",
-        packages=names,
-        message="the requirements cannot be installed together",
-        why=str(error),
-        evidence="declared",
-        where=next(filter(None, map(places.get, names)), None),
-    )
-    return Refusal([finding])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,12 +11,18 @@ from mlpin.checking.judge import judge
 from mlpin.checking.subject import for_tasks, of_files
 from mlpin.errors import InputError, Location
 from mlpin.inputs.model import Dependencies, Selection, Settings
+from mlpin.inputs.requirement import parse_requirement
+from mlpin.locking.adapt import portable
 from mlpin.locking.inputs import Inputs
 from mlpin.locking.result import LockResult
 from mlpin.machine.model import Target, is_flavor
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
+from mlpin.matrix.matrix import Context, Matrix
+from mlpin.matrix.verdict import findings
+from mlpin.solver import demands as asked
 from mlpin.solver.header import Header, is_pylock, read_header
+from mlpin.solver.installer import installer_picks
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,33 +33,21 @@ class Existing:
 
     @property
     def versions(self) -> dict[str, str]:
-        return {wanted.name: wanted.pin for wanted in self.file.requirements if wanted.pin}
+        listed = () if self.header.recipe.constraints_only else self.file.requirements
+        return {w.name: w.pin for w in (*listed, *map(parse_requirement, self.header.later)) if w.pin}
+
+    def commits(self, upgraded: Collection[str]) -> dict[str, str]:
+        """By the address of each repository."""
+        rows = (row.split(" ") for row in self.header.commits)
+        return {row[1]: row[2] for row in rows if len(row) == 3 and row[0] not in upgraded}
 
     def standing(self, inputs: Inputs, target: Target, settings: Settings, knowledge: Knowledge) -> LockResult:
         """Stale if its inputs have changed or the matrix now forbids it. Newer releases alone change nothing."""
-        subject = for_tasks(of_files([self.file], target, knowledge, self.header), inputs.tasks)
-        if inputs.from_code:
-            near = inputs.from_code.near
-            subject = replace(subject, code=near, context=near.added_to(subject.context, near.certain))
-        found = (
-            list(judge(subject, knowledge, settings.ignore).findings) if not self.header.recipe.constraints_only else []
-        )
+        found = self._judged(inputs, target, settings, knowledge)
         if inputs.digest(target, settings, self.header.linked_on) != self.header.digest:
-            message = "the lock no longer matches its inputs or its target"
-            where = Location(str(self.path))
-            remedy = "Run `mlpin lock`, which moves only what it must."
-            found.insert(
-                0,
-                Finding(
-                    id="lock-stale",
-                    severity="error",
-                    packages=(),
-                    message=message,
-                    evidence="declared",
-                    remedy=remedy,
-                    where=where,
-                ),
-            )
+            found.insert(0, self._stale("the lock no longer matches its inputs or its target"))
+        if self.header.build_constraints and not (beside := build_constraints_path(self.path)).is_file():
+            found.insert(0, self._stale(f"{beside} is missing, which holds its build constraints"))
         local = self.versions.get("torch", "").partition("+")[2]
         result = LockResult(
             status="verified" if self.header.status == "verified" else "predicted",
@@ -64,6 +59,32 @@ class Existing:
             install=install_commands(self.path, self.header),
         )
         return replace(result, status="stale", install=()) if any(f.severity == "error" for f in found) else result
+
+    def _judged(self, inputs: Inputs, target: Target, settings: Settings, knowledge: Knowledge) -> list[Finding]:
+        if not self.header.recipe.constraints_only:
+            subject = for_tasks(of_files([self.file], target, knowledge, self.header), inputs.tasks)
+            if inputs.from_code:
+                near = inputs.from_code.near
+                subject = replace(subject, code=near, context=near.added_to(subject.context, near.certain))
+            return list(judge(subject, knowledge, settings.ignore).findings)
+        demands = portable(inputs.demands(target)).demands
+        demands += [replace(demand, installs=False) for demand in asked.of_files([self.file], target)]
+        uses = [use for task in inputs.tasks for use in task.uses]
+        matrix = Matrix(knowledge, target, Context(seen=asked.pins(demands), uses=uses))
+        picks = installer_picks(matrix, demands) or {}
+        struck = [conflict for conflict in matrix.broken(picks, closed=False) if conflict.rule.evidence != "declared"]
+        return [finding for finding in findings(matrix, struck, picks) if finding.id not in settings.ignore]
+
+    def _stale(self, message: str) -> Finding:
+        return Finding(
+            id="lock-stale",
+            severity="error",
+            packages=(),
+            message=message,
+            evidence="declared",
+            remedy="Run `mlpin lock`, which moves only what it must.",
+            where=Location(str(self.path)),
+        )
 
 
 def open_lock(path: Path, *, must_be_ours: bool) -> Existing | None:
@@ -94,11 +115,17 @@ def install_commands(path: Path, header: Header) -> list[list[str]]:
     if header.recipe.constraints_only:
         return []
     pip = ["pip", "install"]
-    if header.build_constraints:
-        pip += ["--build-constraint", str(build_constraints_path(path))]
-    partial = is_pylock(path) or header.recipe.keep or header.overrides
-    steps = [[_from_here(word, path) for word in step] for step in header.steps]
-    return [[*pip, *["--no-deps"] * bool(partial), "-r", str(path)], *([*pip, *step] for step in steps)]
+    building = ["--build-constraint", str(build_constraints_path(path))] if header.build_constraints else []
+    # pip would fetch what the lock leaves out on purpose, or undo the project's overrides.
+    partial = is_pylock(path) or header.recipe.keep or header.overrides or header.steps
+    unhashed = is_pylock(path) and len(header.later) > len(header.steps)
+    commands = [[*pip, *building, *["--no-deps"] * bool(partial), *["--no-require-hashes"] * unhashed, "-r", str(path)]]
+    for step in header.steps:
+        isolated = "--no-build-isolation" not in step
+        commands.append([*pip, *building * isolated, *(_from_here(word, path) for word in step)])
+    # A new virtual environment has the pip that came with its Python, which knows neither of these.
+    floor = "26.3" if unhashed else "26.1" if is_pylock(path) else "25.3" if building else ""
+    return [["python", "-m", *pip, f"pip>={floor}"], *commands] if floor else commands
 
 
 def _from_here(word: str, path: Path) -> str:
@@ -106,4 +133,4 @@ def _from_here(word: str, path: Path) -> str:
     if not word.startswith("."):
         return word
     moved = os.path.relpath(path.parent / word)
-    return moved if moved.startswith(".") else os.path.join(".", moved)  # noqa: PTH118
+    return moved if moved == "." or Path(moved).parts[0] == ".." else os.path.join(".", moved)  # noqa: PTH118

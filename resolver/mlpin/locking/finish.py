@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,9 +13,12 @@ from mlpin.inputs.model import Settings
 from mlpin.inputs.text import read_text
 from mlpin.locking import sources
 from mlpin.locking.complete import Completed
+from mlpin.locking.constraints import bounds_for
 from mlpin.locking.existing import build_constraints_path, install_commands
 from mlpin.locking.inputs import Inputs, relocated
+from mlpin.locking.resolver import Resolver
 from mlpin.locking.result import LockResult, note
+from mlpin.locking.steps import Layout, lay_out
 from mlpin.locking.summary import describe
 from mlpin.machine import target as targets
 from mlpin.machine.markers import marker_environment
@@ -24,9 +27,9 @@ from mlpin.matrix.finding import Finding
 from mlpin.matrix.matrix import Versions, comes_with_torch
 from mlpin.matrix.run import Run
 from mlpin.matrix.wording import listed
+from mlpin.solver.addresses import public
 from mlpin.solver.closure import versions_in
 from mlpin.solver.header import FIRST_LINE, Header, Recipe, is_pylock
-from mlpin.solver.installer import steering
 from mlpin.solver.plan import Plan, ran_here
 from mlpin.solver.writers import Lock, constraints_text, pylock_text, requirements_text
 
@@ -42,7 +45,7 @@ def finish(
     completed: Completed,
     inputs: Inputs,
     repairs: Versions,
-    build_constraints: Collection[str],
+    resolver: Resolver,
     path: Path,
     target: Target,
     settings: Settings,
@@ -54,12 +57,11 @@ def finish(
     runs = [plan.recorded] if plan.recorded else knowledge.runs(target.python)
     run = passed or next((run for run in runs if run.freeze == versions and ran_here(run, plan.request)), None)
     result = describe(plan, versions, None if recipe.constraints_only else run, inputs, repairs, closed=True)
-    result = replace(
-        result, findings=[*result.findings, *sources.notes(plan, entries), *_unvouched(plan, run is not None)]
-    )
+    notes = [*sources.notes(plan, entries), *_left_out(plan), *(() if run else _unvouched(plan, bool(resolver.dated)))]
+    result = replace(result, findings=[*result.findings, *notes])
 
-    steps = sources.later_steps(plan, entries, path.parent)
-    plain = {name: step[1:] for name, step in steps.items() if recipe.no_hashes and "--no-build-isolation" not in step}
+    whole = not recipe.constraints_only
+    layout = lay_out(plan, entries, path, no_hashes=recipe.no_hashes) if whole else Layout()
     direct = {demand.wanted.name for demand in inputs.demands(target) if demand.installs}
     header = Header(
         recipe=relocated(recipe, Path(), path.parent),
@@ -68,8 +70,10 @@ def finish(
         digest=inputs.digest(target, settings, knowledge.date),
         linked_on=knowledge.date if inputs.from_code else "",
         status=result.status,
-        steps=tuple(step for name, step in steps.items() if name not in plain or is_pylock(path)),
-        build_constraints=tuple(sorted(build_constraints)),
+        steps=tuple(sorted(layout.steps.values(), key=lambda step: "--no-build-isolation" not in step)),
+        later=tuple(layout.later(versions)),
+        commits=tuple(layout.commits),
+        build_constraints=tuple(resolver.build_constraints(plan, entries)) if whole else (),
         overrides=tuple(sorted(plan.matrix.context.overridden)),
         direct=tuple(sorted(name for name in direct if name in versions and not comes_with_torch(name))),
     )
@@ -85,20 +89,14 @@ def finish(
     lock = Lock(
         header=header,
         summary=[line for line in summary if line[1]],
-        entries={name: entry for name, entry in entries.items() if name not in steps},
+        entries=layout.entries,
         reasons=result.reasons,
         index_options=inputs.index_options,
     )
     if recipe.constraints_only:
-        bounds = _constraints(plan, versions)
+        bounds = bounds_for(plan, versions, resolver)
         text = constraints_text(lock, bounds)
-        added = [
-            note(
-                f"{name}-undeclared", f"add {name} to your dependencies: {needer} imports it without declaring it", name
-            )
-            for name, needer in plan.added.items()
-        ]
-        result = replace(result, constraints=bounds, findings=[*result.findings, *added])
+        result = replace(result, constraints=bounds, findings=[*result.findings, *_beyond_constraints(plan)])
     elif is_pylock(path):
         marker = marker_environment(target)
         text = pylock_text(
@@ -107,7 +105,7 @@ def finish(
             " and ".join(f"{key} == '{marker[key]}'" for key in ("sys_platform", "platform_machine")),
         )
     else:
-        text = requirements_text(lock) + "".join(f"{' '.join(words)}\n" for words in plain.values())
+        text = requirements_text(lock)
     return Finished(replace(result, path=path, install=install_commands(path, header)), header, text)
 
 
@@ -121,32 +119,30 @@ def write(finished: Finished, path: Path) -> LockResult:
     return replace(finished.result, written=True)
 
 
-def _constraints(plan: Plan, versions: Versions) -> dict[str, str]:
-    """The tasks' bounds, and as few more as steer another resolver to a set that no rule forbids."""
-    demands = plan.request.demands
-    bounds: dict[str, str] = {}
-    for wanted in (
-        d.wanted for d in demands if d.wanted.specifier and not d.wanted.where and d.origin != "the command line"
-    ):
-        bounds[wanted.name] = ",".join(filter(None, (bounds.get(wanted.name), wanted.specifier)))
-    goal = {name: versions[name].partition("+")[0] for name in plan.versions if versions.get(name)}
-    for name, bound in steering(plan.matrix, demands, goal).items():
-        bounds[name] = ",".join(filter(None, (bounds.get(name), bound)))
-    return bounds
+def _beyond_constraints(plan: Plan) -> Iterator[Finding]:
+    """A constraint can neither add a package nor choose an index."""
+    for name, needer in plan.added.items():
+        message = f"add {name} to your dependencies: {needer} imports it without declaring it"
+        yield note(f"{name}-undeclared", message, name)
+    if plan.build and plan.build.backend != "pypi":
+        message = f"take torch from the {plan.build.backend} part of the PyTorch index"
+        yield note("torch-from-index", message, "torch", why=f"With uv: --torch-backend {plan.build.backend}")
 
 
-def _unvouched(plan: Plan, ran: bool) -> Iterator[Finding]:
+def _left_out(plan: Plan) -> Iterator[Finding]:
+    for wanted in (demand.wanted for demand in plan.request.demands):
+        if public(wanted.url) != wanted.url:
+            why = "The installer needs it from elsewhere: a netrc file, git's helper, or ${VARIABLE} in the address."
+            message = f"the lock leaves out what may be a credential in the address of {wanted.name}"
+            yield note(f"{wanted.name}-credential", message, wanted.name, why=why)
+
+
+def _unvouched(plan: Plan, dated: bool) -> Iterator[Finding]:
     request = plan.request
-    names = sorted(
-        {
-            d.wanted.name
-            for d in request.demands
-            if d.installs and not d.supplied and not comes_with_torch(d.wanted.name)
-        }
-    )
-    if not ran and (outside := [name for name in names if not plan.matrix.axis(name).covered]):
+    asked = {d.wanted.name for d in request.demands if d.installs and not d.supplied}
+    if outside := sorted(name for name in asked if not plan.matrix.axis(name).covered and not comes_with_torch(name)):
         when = request.as_of or request.era
-        why = f"Those that are not pinned are held to {when}, the project's date." if when else ""
+        why = f"What is not pinned is held to {when}, the project's date, security packages excepted." if dated else ""
         yield note("not-covered", f"mlpin knows only the metadata of {listed(outside, most=8)}", *outside, why=why)
 
 

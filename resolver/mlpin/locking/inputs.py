@@ -20,13 +20,14 @@ from mlpin.matrix.conditions import marker_holds
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.task import Task
 from mlpin.solver import demands as asked
+from mlpin.solver.addresses import public
 from mlpin.solver.demands import Demand
 from mlpin.solver.header import Recipe
-from mlpin.solver.writers import public
 
 if TYPE_CHECKING:
     from mlpin.locking.from_code import FromCode
 
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
 _FILE_NAME = re.compile(r"[^=<>@]*\.(txt|in|toml|cfg|ya?ml|lock|py|ipynb)|.*Dockerfile.*", re.IGNORECASE)
 
 
@@ -60,9 +61,7 @@ class Inputs:
     def digest(self, target: Target, settings: Settings, linked_on: str) -> str:
         """Changes with what is asked, but not with comments, order, places, credentials or the knowledge."""
         own = [demand for demand in self.demands(target) if not demand.origin.startswith("task ")]
-        lines = {
-            f"{d.installs} {replace(d.wanted, url=public(d.wanted.url) if '://' in d.wanted.url else '')}" for d in own
-        }
+        lines = {f"{d.installs} {d.wanted.editable} {replace(d.wanted, url=_placeless(d.wanted))}" for d in own}
         lines |= {f"{task.name} {task in settings.own_tasks and task.requires}" for task in self.tasks}
         lines |= {f"{file.python} {file.torch_backend}" for file in self.files}
         lines |= {public(word.partition("=")[2]) for word in self.index_options}
@@ -75,6 +74,13 @@ class Inputs:
             f"{where.python_version} {where.platform} {where.gpu} {where.driver} {where.glibc} {where.torch_backend}"
         )
         return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()[:16]
+
+
+def _placeless(wanted: Wanted) -> str:
+    """An address that reads the same from any working directory, in any checkout."""
+    if not wanted.url or "://" in wanted.url:
+        return public(wanted.url)
+    return Path(os.path.relpath(wanted.url, Path(wanted.where.path).parent)).as_posix() if wanted.where else "."
 
 
 def read_inputs(recipe: Recipe, settings: Settings, knowledge: Knowledge) -> Inputs:
@@ -106,7 +112,7 @@ def read_inputs(recipe: Recipe, settings: Settings, knowledge: Knowledge) -> Inp
 
 def is_path(word: str) -> bool:
     """A bare name is a package even beside a folder called `datasets`; `./datasets` is the folder."""
-    if "://" in word or " @" in word or word.endswith((".whl", ".tar.gz", ".zip")):
+    if "://" in word or " @" in word or word.endswith(_ARCHIVES):
         return False
     if _FILE_NAME.fullmatch(word) or is_address(word):
         return True
@@ -123,10 +129,10 @@ def relocated(recipe: Recipe, start: Path, end: Path) -> Recipe:
         if "://" in word:
             return re.sub(r"[\w+]+://\S+", lambda url: public(url[0]), word)
         stored_path = start != Path() and (word == "." or word.startswith(("./", "../")))
-        if not (stored_path or is_path(word)):
+        if not (stored_path or is_path(word) or (word.endswith(_ARCHIVES) and "@" not in word)):
             return word
         moved = Path(os.path.relpath(start / word, end)).as_posix()
-        return moved if moved.startswith(".") else f"./{moved}"
+        return moved if moved.split("/")[0] in (".", "..") else f"./{moved}"
 
     return replace(
         recipe,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from mlpin.inputs.model import Wanted
 from mlpin.machine.model import Target
 from mlpin.matrix.finding import Finding
 
@@ -17,6 +18,20 @@ class Change(NamedTuple):
     after: str
     """Empty for a package that was dropped."""
     reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Something wrong with the user's requirements, and what `--repair` does about it."""
+
+    findings: Sequence[Finding]
+    moves: Mapping[str, str | None]
+    """The new pin of each package that moves: empty for any release, and None to drop it."""
+
+    def reason_for(self, name: str) -> str:
+        """The most particular of the findings."""
+        about = [finding for finding in self.findings if name in finding.packages] or self.findings
+        return min(about, key=lambda finding: finding.id == "no-working-set").message
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -54,3 +69,18 @@ def note(name: str, message: str, *packages: str, why: str = "", fix: Sequence[s
     return Finding(
         id=name, severity="note", packages=packages, message=message, why=why, evidence="declared", fix=tuple(fix)
     )
+
+
+def fault(wanted: Wanted, kind: str, message: str, version: str | None) -> Fault:
+    """A fault of one line."""
+    finding = Finding(
+        id=f"{wanted.name}-{kind}",
+        severity="error",
+        packages=(wanted.name,),
+        message=message,
+        evidence="declared",
+        fix=() if version is None else (wanted.name + (version and f"=={version}"),),
+        remedy="Remove the line." if version is None else "",
+        where=wanted.where,
+    )
+    return Fault([finding], {wanted.name: version})

@@ -51,6 +51,8 @@ def lock(
 
     With none of those, the existing lock is made again from what it records. A refusal is a result, not an error.
     """
+    if repair and constraints_only:
+        raise InputError("a constraint cannot move a pin, so --repair does not go with --constraints-only")
     path = Path(output or ("constraints.txt" if constraints_only else DEFAULT_LOCK))
     words = tuple(word if isinstance(word, str) else os.path.join(".", word) for word in inputs)  # noqa: PTH118
     recipe = Recipe(
@@ -93,10 +95,12 @@ def lock(
         if check or (standing.ok and not plan):
             return standing
     kept = {} if upgrade or existing is None else existing.versions
-    kept = {name: version for name, version in kept.items() if name not in set(map(canonical, upgrade_packages))}
+    upgraded = set(map(canonical, upgrade_packages))
+    kept = {name: version for name, version in kept.items() if name not in upgraded}
+    commits = {} if upgrade or existing is None else existing.commits(upgraded)
     from mlpin.locking.make import Making
 
-    making = Making(read, resolved, settings, knowledge, kept, python, python_fixed=fixed, progress=progress)
+    making = Making(read, resolved, settings, knowledge, kept, python, fixed, progress, commits)
     if verify and not plan:
         from mlpin.locking.tryout import verified
 

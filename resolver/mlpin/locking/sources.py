@@ -1,103 +1,97 @@
-"""Packages that publish no wheel, or that come from an address: how they are locked, and how they are installed."""
+"""Packages that publish no wheel: what they require, what their builds need, and what to say of them."""
 
 from __future__ import annotations
 
-import os
+import tarfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from io import BytesIO
 
 from mlpin.errors import MlpinError
-from mlpin.locking.adapt import is_unpinned_repository
 from mlpin.locking.result import note
-from mlpin.matrix.conditions import installs_on, marker_holds
+from mlpin.matrix.axis import as_release, bits
+from mlpin.matrix.conditions import installs_on
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.wording import listed
-from mlpin.solver.closure import Entry
+from mlpin.solver.addresses import is_unpinned_repository
+from mlpin.solver.closure import Entry, is_source_only
 from mlpin.solver.order import as_of
 from mlpin.solver.plan import Plan
-from mlpin.solver.writers import public
+
+LARGEST_SDIST = 64 << 20
 
 
-def unbuilt(plan: Plan) -> dict[str, str]:
-    """The planned releases that have only an sdist. The catalog knows their requirements, so none is built to ask."""
-    addressed = {demand.wanted.name for demand in plan.request.demands if demand.wanted.url or demand.supplied}
-    axes = {
-        name: plan.matrix.axis(name) for name, version in plan.versions.items() if version and name not in addressed
-    }
-    releases = {name: axis.release(axis.bit(plan.versions[name])) for name, axis in axes.items() if axis.covered}
-    return {
-        name: release.version
-        for name, release in releases.items()
-        if release.date and not (release.wheels and installs_on(release, plan.request.target))
-    }
+def descriptions(plan: Plan) -> dict[tuple[str, str], list[str]]:
+    """The metadata of each covered release that would otherwise be built to ask for it."""
+    knowledge, found = plan.matrix.knowledge, {}
+    addressed = {demand.wanted.name for demand in plan.request.demands if demand.wanted.url}
+    for name in [name for name, line in knowledge.packages.items() if "compiles" in line and name not in addressed]:
+        axis, requires = plan.matrix.axis(name), knowledge.catalog(name).requires
+        for bit in bits(axis.listed):
+            release = axis.release(bit)
+            if release.state == "unread" or (release.wheels and installs_on(release, plan.request.target)):
+                continue
+            lines = [f"Requires-Python: {release.python}"] if release.python else []
+            for need in (need for need in requires if axis.mask(need.releases) & bit):
+                extras = f"[{','.join(need.extras)}]" if need.extras else ""
+                conditions = [f"({need.marker})"] * bool(need.marker) + [f"extra == '{need.extra}'"] * bool(need.extra)
+                marker = f" ; {' and '.join(conditions)}" if conditions else ""
+                lines.append(f"Requires-Dist: {need.name}{extras}{need.specifier}{marker}")
+            found[name, release.version] = lines
+    return found
 
 
-def requirements_of(plan: Plan, name: str) -> Iterator[str]:
-    axis, extras = plan.matrix.axis(name), plan.matrix.context.extras.get(name, ())
-    for need in plan.matrix.knowledge.catalog(name).requires:
-        applies = axis.mask(need.releases) & axis.bit(plan.versions[name]) and (not need.extra or need.extra in extras)
-        if applies and marker_holds(need.marker, plan.request.target):
-            yield need.name + (f"[{','.join(need.extras)}]" if need.extras else "") + need.specifier
+def imports_torch_to_build(plan: Plan, name: str) -> bool:
+    return bool(_builds_with(plan, name))
 
 
-def sdist_entry(name: str, version: str, index_url: str) -> Entry:
-    from mlpin.lab.index import DEFAULT_URL, Index
-
-    for release in Index(index_url or DEFAULT_URL).releases(name):
-        if release.version == version:
-            file = release.representative
-            hashes = {"sha256": file.sha256} if file.sha256 else {}
-            return {"name": name, "version": version, "sdist": {"url": file.url, "hashes": hashes}}
-    raise MlpinError(f"the package index has no {name} {version}")
-
-
-def later_steps(plan: Plan, entries: Mapping[str, Entry], folder: Path) -> dict[str, tuple[str, ...]]:
-    """Arguments for `pip install` for each package that cannot be in the hashed file. Paths are from `folder`."""
-    wanted = {demand.wanted.name: demand.wanted for demand in plan.request.demands if demand.wanted.url}
-    steps = {}
-    for name, entry in entries.items():
-        local = (entry.get("directory") or entry.get("archive") or {}).get("path")
-        if vcs := entry.get("vcs"):
-            address = f"{vcs['type']}+{public(vcs['url']).removeprefix(vcs['type'] + '+')}@{vcs['commit-id']}"
-            words = [f"{name} @ {address}" + (f"#subdirectory={vcs['subdirectory']}" if "subdirectory" in vcs else "")]
-        elif local:
-            path = Path(os.path.relpath(local, folder)).as_posix()
-            words = ["-e"] * (name in wanted and wanted[name].editable) + [
-                path if path.startswith(".") else f"./{path}"
-            ]
-        elif _imports_torch_to_build(plan, name) and "sdist" in entry and "wheels" not in entry:
-            words = [f"{name}=={entry['version']}"]
-        else:
-            continue
-        steps[name] = ("--no-deps", *["--no-build-isolation"] * _imports_torch_to_build(plan, name), *words)
-    return steps
-
-
-def build_tools(plan: Plan) -> Iterator[str]:
+def build_tools(plan: Plan) -> list[str]:
     """What must be installed already for the packages that build without isolation."""
-    for name in plan.versions:
-        if not any(
-            demand.wanted.name == name and demand.wanted.url.endswith(".whl") for demand in plan.request.demands
-        ):
-            yield from plan.matrix.knowledge.packages.get(name, {}).get("builds-with", ())
+    tools = [tool for name in plan.versions for tool in _builds_with(plan, name)]
+    torch = plan.versions.get("torch")
+    if tools and torch and as_release(torch) < as_release("2.2"):
+        tools.append("setuptools<70")  # torch.utils.cpp_extension imports pkg_resources.packaging
+    return tools
+
+
+def _builds_with(plan: Plan, name: str) -> list[str]:
+    """Nothing, where the user named a wheel, or supplies the package."""
+    own = [demand for demand in plan.request.demands if demand.wanted.name == name]
+    if any(demand.supplied or (demand.wanted.url and demand.wanted.pin) for demand in own):
+        return []
+    return list(plan.matrix.knowledge.packages.get(name, {}).get("builds-with", ()))
+
+
+def may_need_pkg_resources(entry: Entry, index_url: str) -> bool:
+    """Whether an sdist's code names it. uv cannot tell: it remembers a build, or needs none. If in doubt, yes."""
+    from mlpin.lab.index import DEFAULT_URL, File, Index
+
+    url = entry["sdist"].get("url", "")
+    file = File(name=entry["name"], url=url, size=None, sha256="", date="", python="", yanked=False, supports=())
+    try:
+        content = Index(index_url or DEFAULT_URL).download(file, LARGEST_SDIST)
+        with tarfile.open(fileobj=BytesIO(content)) as archive:
+            # setup.py, and the top of the package, from which it often takes its version.
+            near = (member for member in archive if member.name.endswith(".py") and member.name.count("/") <= 2)
+            return any(b"pkg_resources" in (archive.extractfile(member) or BytesIO()).read(1 << 20) for member in near)
+    except (MlpinError, tarfile.TarError, EOFError, KeyError, OSError):
+        return True
 
 
 def notes(plan: Plan, entries: Mapping[str, Entry]) -> Iterator[Finding]:
-    """What will compile and what that needs, and the release that could stand in for an unpinned repository."""
+    """What will compile, and what that needs."""
     known = plan.matrix.knowledge.packages
-    sdists = [name for name, entry in entries.items() if "sdist" in entry and "wheels" not in entry]
+    sdists = [name for name, entry in entries.items() if is_source_only(entry)]
     for name in sdists:
         if how := known.get(name, {}).get("compiles"):
             yield note(f"{name}-compiles", f"{name} {entries[name]['version']} is built from source", name, why=how)
     if others := [name for name in sdists if "compiles" not in known.get(name, {})]:
         message = f"{listed(others, most=12)}: no wheel for this target, so pip builds from source"
-        yield note(
-            "source-builds", message, *others, why="Any that holds C code needs a compiler and Python's headers."
-        )
-    yield from unpinned_repositories(plan)
+        why = "Any that holds C code needs a compiler and Python's headers."
+        yield note("source-builds", message, *others, why=why)
 
 
 def unpinned_repositories(plan: Plan) -> Iterator[Finding]:
+    """For each, the release that could stand in for it."""
     for wanted in (demand.wanted for demand in plan.request.demands):
         axis = plan.matrix.axis(wanted.name)
         if axis.covered and is_unpinned_repository(wanted.url):
@@ -110,7 +104,3 @@ def unpinned_repositories(plan: Plan) -> Iterator[Finding]:
                 why=f"Its release as of {when} is {release}; --repair takes a release instead.",
                 fix=[f"{wanted.name}=={release}"],
             )
-
-
-def _imports_torch_to_build(plan: Plan, name: str) -> bool:
-    return "builds-with" in plan.matrix.knowledge.packages.get(name, {})

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mlpin.locking.inputs import Inputs
 from mlpin.locking.result import Change, LockResult, note
-from mlpin.locking.stack import Stack
+from mlpin.locking.sources import unpinned_repositories
 from mlpin.machine.builds import companion_version, needs
 from mlpin.machine.diagnose import hardware_findings
 from mlpin.matrix.axis import satisfies
@@ -22,12 +22,11 @@ from mlpin.solver.plan import Plan
 from mlpin.solver.reasons import held_back
 
 
-def describe_plan(stack: Stack, inputs: Inputs) -> LockResult:
-    plan = stack.plan
+def describe_plan(plan: Plan, inputs: Inputs, repairs: Versions) -> LockResult:
     versions = {name: version for name, version in plan.versions.items() if version and plan.matrix.axis(name).covered}
     versions |= {name: pin for name, pin in asked.pins(plan.request.demands).items() if pin and name in versions}
     versions |= index_versions(plan)
-    return describe(plan, versions, plan.recorded, inputs, stack.repairs, closed=False)
+    return describe(plan, versions, plan.recorded, inputs, repairs, closed=False)
 
 
 def describe(
@@ -37,6 +36,7 @@ def describe(
     request, knowledge = plan.request, plan.matrix.knowledge
     found = [*judged(plan, versions, closed=closed), *_machine_warnings(plan, versions)]
     found += [note(f"task-{task.name}", task.note) for task in request.tasks if task.note]
+    found += unpinned_repositories(plan)
     reasons = held_back(plan, versions)
     if inputs.from_code:
         found, reasons = (
@@ -100,14 +100,17 @@ def _changes(
     plan: Plan, versions: Mapping[str, str], inputs: Inputs, repairs: Versions, closed: bool
 ) -> Iterator[Change]:
     """The user's own requirements that the result does not meet."""
-    for wanted in {
-        d.wanted.name: d.wanted for d in inputs.demands(plan.request.target) if d.installs and not d.supplied
-    }.values():
-        after = versions.get(wanted.name)
+    stated = [d.wanted for d in inputs.demands(plan.request.target) if not d.supplied]
+    installed = {demand.wanted.name for demand in inputs.demands(plan.request.target) if demand.installs}
+    for name, wanted in {w.name: w for w in sorted(stated, key=lambda w: bool(w.specifier or w.url))}.items():
+        after = versions.get(name)
         before = wanted.pin or wanted.specifier or ("an address" if wanted.url else "any")
-        if wanted.name in repairs and after != before and (after is not None or closed):
-            yield Change(wanted.name, before, after or "", repairs[wanted.name])
-        elif after is None and closed and comes_with_torch(wanted.name):
-            yield Change(wanted.name, before, "", "this torch build does not use it")
+        if after is None and not (closed and name in installed):
+            continue
+        if name in repairs and after != before:
+            yield Change(name, before, after or "", repairs[name])
+        elif after is None and (comes_with_torch(name) or name == "pip"):
+            why = "it installs the lock" if name == "pip" else "this torch build does not use it"
+            yield Change(name, before, "", why)
         elif after and wanted.specifier and not satisfies(after, wanted.specifier):
-            yield Change(wanted.name, before, after, "the build for this target")
+            yield Change(name, before, after, "the build for this target")

@@ -16,6 +16,8 @@ from mlpin.tables import Table
 
 FORMAT = 1
 FIRST_LINE = "# Written by `mlpin lock`. Do not edit: change its inputs and run the command again."
+FIRST_LINE_OF_CONSTRAINTS = "# Constraints from `mlpin lock`. Do not edit: change its inputs and run the command again."
+"""Unlike the other, this does not tell a reader that the file lists everything."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -55,6 +57,10 @@ class Header:
     status: str
     steps: tuple[tuple[str, ...], ...] = ()
     """Arguments for `pip install`, after the lock itself, for what a hashed file cannot hold."""
+    later: tuple[str, ...] = ()
+    """The pins of the packages whose version the lock's own lines do not show."""
+    commits: tuple[str, ...] = ()
+    """`NAME ADDRESS COMMIT` for each repository, which stays at that commit until it is upgraded."""
     build_constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     """Packages on which the project overrules what others declare."""
@@ -80,7 +86,7 @@ def read_header(path: Path) -> Header | None:
             return None
         stored = Table(table, where, "lock").table("tool").table("mlpin").data
         version, record = stored.get("format"), stored.get("record", "")
-    elif text.startswith(FIRST_LINE):
+    elif text.startswith((FIRST_LINE, FIRST_LINE_OF_CONSTRAINTS)):
         fields = dict(re.findall(r"^# (format|record): +(.*)", text, re.MULTILINE))
         version, record = fields.get("format"), fields.get("record", "")
     else:
@@ -102,6 +108,8 @@ def _header(table: Table) -> Header:
         digest=table.text("digest"),
         status=table.text("status"),
         steps=tuple(tuple(map(str, step)) for step in table.data.get("steps", ())),
+        later=table.texts("later"),
+        commits=table.texts("commits"),
         build_constraints=table.texts("build_constraints"),
         overrides=table.texts("overrides"),
         direct=table.texts("direct"),

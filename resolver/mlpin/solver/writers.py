@@ -7,11 +7,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from mlpin.errors import MlpinError
+from mlpin.solver.addresses import public
 from mlpin.solver.closure import Entry, files_of
-from mlpin.solver.header import FIRST_LINE, FORMAT, Header
+from mlpin.solver.header import FIRST_LINE, FIRST_LINE_OF_CONSTRAINTS, FORMAT, Header
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -20,23 +20,16 @@ class Lock:
     summary: Sequence[tuple[str, str]]
     """Labelled lines for a person: the command, the task, the target and so on."""
     entries: Mapping[str, Entry]
+    """One that does not come from an index also has the `words` that ask pip for it."""
     reasons: Mapping[str, str]
     index_options: Sequence[str] = ()
-
-
-def public(url: str) -> str:
-    """An address without credentials. `${VARIABLE}` stays, since installers expand it, and so does ssh's `git@`."""
-    parts = urlsplit(url)
-    user, _, host = parts.netloc.rpartition("@")
-    harmless = re.fullmatch(r"git|(?:[\w-]+:)?\$\{\w+\}|\$\{\w+\}:\$\{\w+\}", user)
-    return parts._replace(netloc=parts.netloc if harmless else host, query="").geturl() if parts.netloc else url
 
 
 def requirements_text(lock: Lock) -> str:
     lines = [*_comments(lock), ""]
     lines += [f"{option} {public(value)}" for option, _, value in (word.partition("=") for word in lock.index_options)]
     for name, entry in sorted(lock.entries.items()):
-        line = f"{name} @ {public(entry['archive']['url'])}" if "archive" in entry else f"{name}=={entry['version']}"
+        line = " ".join(entry["words"]) if "words" in entry else f"{name}=={entry['version']}"
         hashes = [] if lock.header.recipe.no_hashes else _hashes(name, entry)
         lines.append(" \\\n    --hash=".join([line, *hashes]))
         lines += [f"    # {_plain(lock.reasons[name])}"] if name in lock.reasons else []
@@ -48,7 +41,7 @@ def constraints_text(lock: Lock, bounds: Mapping[str, str]) -> str:
         name + bound + (f"  # {_plain(lock.reasons[name])}" if name in lock.reasons else "")
         for name, bound in bounds.items()
     )
-    return "\n".join([*_comments(lock), "", *noted]) + "\n"
+    return "\n".join([FIRST_LINE_OF_CONSTRAINTS, *_comments(lock)[1:], "", *noted]) + "\n"
 
 
 def pylock_text(lock: Lock, python: str, marker: str) -> str:
@@ -61,12 +54,14 @@ def pylock_text(lock: Lock, python: str, marker: str) -> str:
 
     packages = []
     for name, entry in sorted(lock.entries.items()):
-        package = {key: entry[key] for key in ("name", "version")}
-        package |= {key: table(entry[key]) for key in ("sdist", "archive") if key in entry}
+        is_tree = "vcs" in entry or "directory" in entry  # whose version the standard forbids, as it may change
+        package: Entry = {"name": name} if is_tree else {"name": name, "version": entry["version"]}
+        package |= {key: table(entry[key]) for key in ("sdist", "archive", "vcs", "directory") if key in entry}
         if "wheels" in entry:
             package["wheels"] = tomlkit.array().multiline(True)
             package["wheels"].extend(map(table, entry["wheels"]))
-        _hashes(name, entry)
+        if not is_tree:
+            _hashes(name, entry)
         packages.append(package | ({"tool": {"mlpin": {"reason": lock.reasons[name]}}} if name in lock.reasons else {}))
     document = {
         "lock-version": "1.0",
