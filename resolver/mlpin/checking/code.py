@@ -69,10 +69,13 @@ class Sorting:
         named = [unit for unit in self._named if self._holds(_names(unit), imported)]
         if chosen := nearest(lambda above: [unit for unit in self._homes.get(above, ()) if unit in named]):
             return chosen
-        if named or own:
-            return named or own
-        if chosen := nearest(lambda above: self._homes.get(above, ())):
-            return chosen
+        if named:
+            return named
+        chosen = nearest(lambda above: self._homes.get(above, ()))
+        if chosen and own and script.path.suffix == ".py" and not _bounds(own[0], imported):
+            return chosen  # a script that only names its packages says less than its project does
+        if own or chosen:
+            return own or chosen
         if not self.environment_named and (chosen := nearest(self._found_in)):
             return [min(chosen, key=lambda unit: (not is_lock(unit[0]), unit[0].kind == "dockerfile", len(unit)))]
         installed = self._environment.versions.keys() if self._environment else set[str]()
@@ -155,6 +158,10 @@ def _imported(script: Script, knowledge: Knowledge, *, required: bool) -> dict[s
 
 def _key(unit: Unit) -> tuple[str, ...]:
     return tuple(os.path.abspath(file.path) for file in unit)  # noqa: PTH100
+
+
+def _bounds(unit: Unit, names: set[str]) -> bool:
+    return any(wanted.specifier for file in unit for wanted in file.requirements if wanted.name in names)
 
 
 def _names(unit: Unit) -> Iterator[str]:

@@ -24,6 +24,8 @@ def spelt(use: Use) -> str:
     """A use as the patterns see it: `trl.DPOTrainer().train`, `peft.LoraConfig(r=8)`."""
     key, _, value = use.detail.partition("=")
     target = public(use.target.replace("()()", "()"))
+    if use.kind == "override":
+        return f"{target} as {use.detail.split(';')[1]}"
     return f"{target}({key}={public(value)})" if use.kind == "call" and value else target
 
 
@@ -54,7 +56,7 @@ class ScriptNeeds(Needs):
         return self._patterns[top]
 
     def failures(self, use: Use) -> list[Failure]:
-        if use.kind not in ("call", "attribute") or not self.space.owner(use.target):
+        if use.kind not in ("call", "attribute", "override") or not self.space.owner(use.target):
             return super().failures(use)
         text = spelt(use)
         curated = [self._curated(entry, text) for entry in self.matching(text, "fault")]

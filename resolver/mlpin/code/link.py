@@ -13,49 +13,55 @@ from mlpin.code.model import PREFIX, Import, Need, Reading, public
 from mlpin.code.walk import ScriptWalker
 from mlpin.errors import InputError
 from mlpin.inputs.source import Source, read_source
-from mlpin.linker.script import Miss, misses, script_uses
+from mlpin.linker.script import AS_MAIN, Miss, misses, script_uses
 from mlpin.linker.space import Space
 from mlpin.linker.uses import SOMETIMES, Use
 
 _COMPILED = ("torch", "numpy", "pyarrow", "tokenizers", "safetensors")
 """Their stubs leave some names out, so one that no release lists may exist all the same."""
-_TESTS_VERSIONS = re.compile(r"(?m)^[ \t]*(?:el)?if .*(?:__version__|version\.parse|Version\(|is_\w+_version\()")
-_AS_MAIN = ("__name__ == '__main__'", True)
+_VERSION = r"__version__|version\.parse|[vV]ersion\("
+_TESTS_VERSIONS = re.compile(rf"if [^\n]{{0,200}}?(?:{_VERSION})")
 
 
 def link_file(path: Path, needs: ScriptNeeds) -> Reading:
     try:
         source = read_source(path)
     except InputError as error:
-        return Reading([], [], [], [], [], [(str(error).removeprefix(f"{path}: "), None)])
+        return Reading.unread(str(error).removeprefix(f"{path}: "))
     uses = script_uses(source.text, ScriptWalker)
     unparsed = f"is not valid Python {sys.version_info.major}.{sys.version_info.minor}, on which mlpin runs"
     if uses is None:
-        return Reading([], [], [], [], [], [(unparsed, None)])
+        return Reading.unread(unparsed)
     imports = [
         Import(
             ".".join(use.target.split(".")[:2]),
-            set(use.guard) <= {_AS_MAIN, *SOMETIMES},
+            set(use.guard) <= {AS_MAIN, *SOMETIMES},
             SOMETIMES[0] in use.guard,
             *source.place(use.line),
         )
         for use in uses
         if use.kind in ("import", "from")
     ]
-    uses = [use for use in uses if use.kind == "check" or needs.space.owner(use.target)]
+    lines = source.text.split("\n")
+    uses = [use for use in uses if needs.space.owner(use.target) or _demands_a_version(use, lines)]
     if not _TESTS_VERSIONS.search(source.text):  # or else a function may be called only on the releases that suit it
         uses = [use._replace(guard=tuple(test for test in use.guard if test not in SOMETIMES)) for use in uses]
     telling = filter(_is_telling, misses(source.text, uses, needs))
     found = [_need(miss, source, needs) for miss in _joined(telling, needs.space)]
     reached: set[str] = set()
     implied = []
-    for use in (use for use in uses if use.kind != "keyword" and set(use.guard) <= {_AS_MAIN}):
+    for use in (use for use in uses if use.kind != "keyword" and set(use.guard) <= {AS_MAIN}):
         reached.update(_entry_points(use))
         for feature in needs.matching(spelt(use), "feature"):
             reached.update(feature.get("reaches", ()))
             implied += [Import(name, True, False, *source.place(use.line)) for name in feature.get("installs", ())]
     skipped: list[tuple[str, int | None]] = [(unparsed, cell) for cell in source.broken]
     return Reading(found, _first(imports), sorted(reached), _first(implied), list(source.shell), skipped)
+
+
+def _demands_a_version(use: Use, lines: list[str]) -> bool:
+    """Most statements that raise are about the script's own options, and are not worth evaluating."""
+    return use.kind == "check" and bool(re.search(_VERSION, f"{use.guard} {lines[use.line - 1]}"))
 
 
 def _first(imports: list[Import]) -> list[Import]:
@@ -86,9 +92,11 @@ def _need(miss: Miss, source: Source, needs: ScriptNeeds) -> Need:
     failure, fault = miss.failure, miss.failure.fault
     curated = needs.faults.get(fault.kind, {})
     symbol = public(fault.symbol)
-    label = re.sub(r"^[\w.]+\.(?=[A-Z][A-Z0-9]*[a-z])", "", symbol).replace("=...)", "=)").replace("(0=", "(")
-    if fault.kind == "override":
-        label = f"{miss.use.detail.partition(';')[0]}.{symbol.rpartition('.')[2]}"
+    label = (
+        re.sub(r"^(?!numpy\.)[\w.]+\.(?=[A-Z][A-Z0-9]*[a-z])", "", symbol).replace("=...)", "=)").replace("(0=", "(")
+    )
+    if miss.use.kind == "override":
+        label = f"{miss.use.detail.partition(';')[0]}.{miss.use.target.rpartition('.')[2]}"
     elif fault.kind == "floor":
         label = "the version check"
     line, cell = source.place(miss.use.line)

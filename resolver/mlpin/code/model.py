@@ -56,6 +56,10 @@ class Reading(NamedTuple):
     """Why the file, or a cell of it, was not read."""
 
     @classmethod
+    def unread(cls, reason: str) -> Reading:
+        return cls([], [], [], [], [], [(reason, None)])
+
+    @classmethod
     def from_json(cls, row: Any) -> Reading:
         needs, imports, reached, implied, shell, skipped = row
         needs, imports, implied = map(Need._make, needs), map(Import._make, imports), map(Import._make, implied)

@@ -19,8 +19,6 @@ from mlpin.inputs.model import Dependencies, Skipped
 from mlpin.inputs.text import encoding_of, read_bytes
 from mlpin.matrix.knowledge import Knowledge
 
-_NOTHING = Reading([], [], [], [], [], [])
-
 
 @dataclass(frozen=True, slots=True)
 class Script:
@@ -48,42 +46,31 @@ def read_scripts(paths: Sequence[Path], knowledge: Knowledge, *, every_file: boo
     """Unless `every_file` is set, one that names no covered package is not even parsed."""
     names = "|".join(name.replace("-", "[-_]") for name in [*knowledge.packages, "pkg_resources"])
     mentions = re.compile(rf"(?:import|from|install|,) +(?:{names})\b|pip3? +install".encode())
-    link, salt, folders = _linker(knowledge), _salt(knowledge), dict[Path, list[Path]]()
+    salt = _salt(knowledge)
+    stores = {folder: _Store(folder, salt) for folder in {path.parent for path in paths}}
+    readings: dict[Path, Reading] = {}
+    new: dict[Path, str] = {}
     for path in paths:
-        folders.setdefault(path.parent, []).append(path)
-    scripts = []
-    for folder, files in folders.items():
-        store, is_own = _Store(folder, salt), cache(_own_modules(folder))
-        for path in files:
-            try:
-                data = read_bytes(path)
-            except InputError as error:
-                reading = _NOTHING._replace(skipped=[(str(error).removeprefix(f"{path}: "), None)])
-            else:
-                digest = blake2b(data, digest_size=12).hexdigest()
-                if (known := store.get(path.name, digest)) is not None:
-                    reading = known
-                elif every_file or encoding_of(data) != "utf-8" or mentions.search(data):
-                    reading = store.put(path.name, digest, link(path))
-                else:
-                    continue
-            scripts.append(Script(path, _without_own(reading, is_own)))
-        store.save()
-    return scripts
+        try:
+            data = read_bytes(path)
+        except InputError as error:
+            readings[path] = Reading.unread(str(error).removeprefix(f"{path}: "))
+            continue
+        digest = blake2b(data, digest_size=12).hexdigest()
+        if (known := stores[path.parent].get(path.name, digest)) is not None:
+            readings[path] = known
+        elif every_file or encoding_of(data) != "utf-8" or mentions.search(data):
+            new[path] = digest
+    if new:
+        from mlpin.code.batch import link_files
 
-
-def _linker(knowledge: Knowledge) -> Callable[[Path], Reading]:
-    """The linker is imported by the first file that the cache does not hold."""
-
-    @cache
-    def load() -> Callable[[Path], Reading]:
-        from mlpin.code.idioms import ScriptNeeds
-        from mlpin.code.link import link_file
-
-        needs = ScriptNeeds(knowledge)
-        return lambda path: link_file(path, needs)
-
-    return lambda path: load()(path)
+        for path, reading in zip(new, link_files(list(new), knowledge), strict=True):
+            readings[path] = reading
+            stores[path.parent].put(path.name, new[path], reading)
+        for folder in {path.parent for path in new}:
+            stores[folder].save()
+    is_own = {folder: cache(_own_modules(folder)) for folder in {path.parent for path in readings}}
+    return [Script(path, _without_own(readings[path], is_own[path.parent])) for path in paths if path in readings]
 
 
 def _salt(knowledge: Knowledge) -> str:
@@ -100,7 +87,7 @@ class _Store:
 
     def __init__(self, folder: Path, salt: str) -> None:
         key = blake2b(os.fsencode(folder.absolute()), digest_size=12).hexdigest()
-        self._path, self._salt, self._changed = cache_dir() / "code" / f"{key}.json", salt, False
+        self._path, self._salt = cache_dir() / "code" / f"{key}.json", salt
         self._rows: dict[str, tuple[str, Reading]] = {}
         with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
             self._rows = dict(json.loads(self._path.read_bytes())[salt])
@@ -111,14 +98,12 @@ class _Store:
                 return Reading.from_json(self._rows[name][1])
         return None
 
-    def put(self, name: str, digest: str, reading: Reading) -> Reading:
-        self._rows[name], self._changed = (digest, reading), True
-        return reading
+    def put(self, name: str, digest: str, reading: Reading) -> None:
+        self._rows[name] = digest, reading
 
     def save(self) -> None:
-        if self._changed:
-            with suppress(MlpinError):
-                write_atomically(self._path, json.dumps({self._salt: self._rows}))
+        with suppress(MlpinError):
+            write_atomically(self._path, json.dumps({self._salt: self._rows}))
 
 
 def folders_above(folder: Path) -> list[Path]:

@@ -68,7 +68,8 @@ def _candidates(symbol: str, renamed: dict[str, str], space: Space) -> Iterator[
             yield (moved := f"{keyword[1].removesuffix('Trainer')}Config({keyword[2]}=)")
             yield from _candidates(moved, renamed, space)
     elif "(" not in symbol and isinstance(provider := space.provider(space.owner(symbol) or ""), Shipped):
-        name = symbol.rpartition(".")[2]
+        owner, _, name = symbol.rpartition(".")
+        yield from (f"{owner}.{other}" for other in provider.names(owner) if other.lower() == name.lower())
         homes = [module for module, _ in provider.homes(name) if _is_home(provider, module, name)]
         yield from (f"{module}.{name}" for module in sorted(homes, key=lambda home: (home.count("."), len(home))))
 
@@ -76,7 +77,11 @@ def _candidates(symbol: str, renamed: dict[str, str], space: Space) -> Iterator[
 def _is_home(provider: Shipped, module: str, name: str) -> bool:
     """Whether a module defines or exports a name that is its package's own. Short names recur by chance."""
     shapes = provider.cases(module, name)
-    exported = "." not in module or any(shape.startswith(("~", "class", "def")) for shape in shapes)
+    exported = (
+        "." not in module
+        or ".experimental." in module
+        or any(shape.startswith(("~", "class", "def")) for shape in shapes)
+    )
     return exported and len(name) > 6 and "._" not in module and not module.startswith(("torch", "numpy"))
 
 

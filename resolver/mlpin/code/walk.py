@@ -37,6 +37,8 @@ class ScriptWalker(Walker):
                     self._bind(name, f"{made}(){_HEIR}()", guard)
 
     def _call(self, node: ast.Call, target: str, guard: Guard) -> None:
+        if target.startswith("self."):
+            return
         super()._call(node, target, guard)
         self.add("call", target, "", guard, node.lineno)
         for key, value in (*enumerate(node.args[:3]), *((each.arg, each.value) for each in node.keywords if each.arg)):

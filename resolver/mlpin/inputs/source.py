@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from textwrap import dedent
 from typing import NamedTuple
 
 from mlpin.errors import InputError, Location
+from mlpin.files import parse_toml
 from mlpin.inputs.text import read_text
 from mlpin.linker.outline import parse
 
@@ -64,6 +67,7 @@ def read_source(path: Path) -> Source:
     if not is_notebook:  # one that was exported from a notebook may still have its magics
         has_magics = re.search(r"(?m)^[ \t]*[!%][A-Za-z]", text) and not parse(text)
         source.text = _without_escapes(text, None, source.shell) if has_magics else text
+        source.shell += _inline_dependencies(text, path)
         return source
     parts, start = [], 1
     for number, code in cells:
@@ -76,6 +80,15 @@ def read_source(path: Path) -> Source:
         start += python.count("\n") + 1
     source.text = "\n".join(parts)
     return source
+
+
+def _inline_dependencies(text: str, path: Path) -> list[Shell]:
+    """Those of PEP 723, as the command that would install them. A block that is not valid declares nothing."""
+    block = re.search(r"(?m)^# /// script\n((?:#(?: (?!///).*)?\n)+)# ///$", text)
+    with suppress(InputError, TypeError):
+        if block and (wanted := parse_toml(re.sub(r"(?m)^# ?", "", block[1]), str(path)).get("dependencies")):
+            return [Shell(shlex.join(["pip", "install", *wanted]), text.count("\n", 0, block.start()) + 1, None, False)]
+    return []
 
 
 def _code_cells(text: str, where: Location) -> Iterator[tuple[int, str]]:

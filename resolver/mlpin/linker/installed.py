@@ -5,7 +5,6 @@ This runs on every `check`, so the linker itself is imported only when there is 
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import re
@@ -71,6 +70,7 @@ def _link(
 ) -> tuple[Links, list[str]]:
     """Also gives the files and folders of editable packages on which the answer rests."""
     from mlpin.linker.disk import DiskSources, release_on_disk
+    from mlpin.linker.outline import without_collector
     from mlpin.linker.unknown import link_unknown
 
     sources = {package.name: DiskSources() for package in in_play}
@@ -81,13 +81,8 @@ def _link(
         for package in in_play
         if package.name not in TOO_LARGE and (package.name in unknown or concerns(knowledge, package.name, unknown))
     }
-    collecting = gc.isenabled()
-    gc.disable()  # syntax trees hold no cycles, and scanning them takes a third of the time
-    try:
+    with without_collector():
         rules = list(link_unknown(knowledge, releases, unknown, needers))
-    finally:
-        if collecting:
-            gc.enable()
     opened = {path for name in editable for path in sources[name].opened}
     watched = sorted(opened | {os.path.dirname(path) for path in opened})  # noqa: PTH120
     return Links(rules, sorted(unknown & set(knowledge.packages))), watched

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import gc
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 _TEXT = (
     r'"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""'
@@ -21,6 +23,18 @@ _BRACKETS = r"\[(?:[^][]|\[(?:[^][]|\[(?:[^][]|\[[^][]*\])*\])*\])*\]"
 _TYPE_PARAMETERS = re.compile(
     rf"(?m)(?P<named>\b(?:def|class) \w+){_BRACKETS}|^(?P<indent> *)type (?P<alias>\w+)(?:{_BRACKETS})?(?= =)"
 )
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Syntax trees hold no cycles, and scanning them for some takes a third of the time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def parse(text: str) -> ast.Module | None:

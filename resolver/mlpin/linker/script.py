@@ -6,6 +6,8 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 
 from mlpin.linker import shapes
 from mlpin.linker.guards import ALWAYS, Guards
@@ -17,10 +19,12 @@ from mlpin.linker.space import Cube, both
 from mlpin.linker.uses import SOMETIMES, Function, Guard, Use, Walker
 
 MAIN = "__main__"
+AS_MAIN = ("__name__ == '__main__'", True)
 _ADAPTS = re.compile(
     r"(?i)version|available|hasattr|getattr|signature|find_spec|\bdir\(|__dict__|_fields|\bhas_|supp?ort"
 )
 """Marks of a test by which code adapts to what is installed."""
+_FLAG = re.compile(r"(\w+)(?:: \w+)? = (.*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +57,19 @@ def _uses(tree: ast.Module, kind: type[Walker]) -> Iterator[Use]:
         yield from (use for use in walker.uses if not use.target.startswith((".", "self.", "super.")))
         for function, guard in walker.functions:
             waiting.append(walker.body(function, (*guard, *SOMETIMES)))
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.ClassDef) and len(node.bases) == 1 and (base := top.resolve(node.bases[0])):
             members = shapes.members(node, "")
             for method in node.body:
                 if isinstance(method, Function) and members[method.name].startswith("def"):
                     yield override(base, node.name, method.name, members, method.lineno)
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    for field in ("body", "orelse", "finalbody"):
+        for inner in getattr(node, field, ()):
+            yield inner
+            yield from _statements(inner)
 
 
 def misses(text: str, uses: list[Use], needs: Needs) -> Iterator[Miss]:
@@ -77,23 +88,35 @@ def misses(text: str, uses: list[Use], needs: Needs) -> Iterator[Miss]:
 def _reached(text: str, guards: Guards, guard: Guard) -> tuple[list[Cube], bool]:
     cubes, certain = ALWAYS, True
     for test, wanted in guard:
-        outcomes = guards.outcomes(MAIN, test)
-        if _adapts(text, test) or ("__name__" in test and outcomes):
-            cubes = both(cubes, outcomes.get(wanted, []))
+        if (test, wanted) == AS_MAIN:
+            continue
+        if _adapts(text, test) or ("__name__" in test and guards.outcomes(MAIN, test)):
+            cubes = both(cubes, guards.outcomes(MAIN, test).get(wanted, []))
         else:
             certain = False
     return cubes, certain
 
 
+@lru_cache(256)
 def _adapts(text: str, test: str, depth: int = 0) -> bool:
     """Also through the flags and functions that the test names, judged by the lines that follow their definition."""
     if _ADAPTS.search(test):
         return True
     for name in set(re.findall(r"(?<![\w.\"'])[A-Za-z_]\w*(?![\w.])", test)) if depth < 2 else ():
-        flags = re.findall(rf"(?m)(^(?:.*(?:import|except).*\n)?)\s*{name}(?:: \w+)? = (.*)", text)
-        helpers = re.findall(rf"def {name}\(.*((?:\n +.*){{1,8}})", text)
-        if any(_adapts(text, source, depth + 1) for source in (*helpers, *(value for _, value in flags))):
-            return True
-        if any(before and value in ("True", "False") for before, value in flags):
-            return True
+        for source, follows_import in _definitions(text).get(name, ()):
+            if (follows_import and source in ("True", "False")) or _adapts(text, source, depth + 1):
+                return True
     return False
+
+
+@lru_cache(1)
+def _definitions(text: str) -> dict[str, set[tuple[str, bool]]]:
+    """The value or first lines of each name, and whether the line before it imports or handles a failure."""
+    found: dict[str, set[tuple[str, bool]]] = {}
+    lines = list(filter(None, map(str.strip, text.split("\n"))))
+    for before, line in pairwise(["", *lines]):
+        if flag := _FLAG.match(line):
+            found.setdefault(flag[1], set()).add((flag[2], "import" in before or "except" in before))
+    for name, body in re.findall(r"def (\w+)\((?=.*((?:\n +.*){1,8}))", text):
+        found.setdefault(name, set()).add((body, False))
+    return found
