@@ -154,6 +154,11 @@ def test_the_scripts_own_version_check():
     )
 
 
+@pytest.mark.parametrize(("peft", "severity"), [("0.14", "error"), ("0.14.0.dev0", "warning"), ("99.0", "warning")])
+def test_a_name_that_no_release_has_is_an_error_only_on_a_known_release(peft, severity):
+    assert [finding.severity for finding in checked("from peft import Novel", f"peft=={peft}")] == [severity]
+
+
 def test_what_the_code_reaches_raises_a_warning_to_an_error():
     def severities(steps):
         save({"train.py": f"import transformers\ntransformers.TrainingArguments(gradient_accumulation_steps={steps})"})

@@ -43,7 +43,9 @@ def test_the_last_commit_settles_what_the_code_leaves_open():
     when = {"GIT_COMMITTER_DATE": "2023-09-20T12:00", "GIT_CONFIG_GLOBAL": os.devnull, "PATH": os.environ["PATH"]}
     for words in ("init", "add .", "-c user.name=a -c user.email=a@example.org commit -m a"):
         subprocess.run(["git", *words.split()], env=when, check=True, capture_output=True)
-    assert Version("4.29") <= Version(plan().packages["transformers"]) < Version("4.37")
+    packages = plan().packages
+    assert Version("4.29") <= Version(packages["transformers"]) < Version("4.37")
+    assert Version(packages["setuptools"]) < Version("70")
 
 
 def test_lines_that_contradict_each_other_are_named():

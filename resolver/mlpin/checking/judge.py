@@ -74,7 +74,7 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
         )
     found += [_as_predicted(finding, matrix, subject, predicted) for finding in direct] + _unknowns(matrix, subject)
     if subject.code:
-        found = list(subject.code.explained(found, versions, knowledge))
+        found = list(subject.code.explained(found, versions, knowledge, subject.context.own_links))
 
     kept = in_order(finding for finding in found if finding.id not in ignore)
     fix = Fix()

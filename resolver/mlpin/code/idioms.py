@@ -39,6 +39,7 @@ class ScriptNeeds(Needs):
         self._entries = [(kind, entry) for kind, entries in tables.items() for entry in entries]
         self._patterns: dict[str, list[tuple[re.Pattern[str], str, Entry]]] = {}
         self._matches: dict[str, list[tuple[str, Entry]]] = {}
+        self._own: dict[str, list[Failure]] = {}
 
     def matching(self, text: str, kind: str) -> list[Entry]:
         if text not in self._matches:
@@ -58,10 +59,11 @@ class ScriptNeeds(Needs):
     def failures(self, use: Use) -> list[Failure]:
         if use.kind not in ("call", "attribute", "override") or not self.space.owner(use.target):
             return super().failures(use)
-        text = spelt(use)
-        curated = [self._curated(entry, text) for entry in self.matching(text, "fault")]
-        choices = [failure for entry in self.matching(text, "choice") for failure in self._choice(entry, text)]
-        return [*super().failures(use), *curated, *choices]
+        if (text := spelt(use)) not in self._own:
+            self._own[text] = [self._curated(entry, text) for entry in self.matching(text, "fault")]
+            for entry in self.matching(text, "choice"):
+                self._own[text] += self._choice(entry, text)
+        return [*super().failures(use), *self._own[text]]
 
     def _curated(self, entry: Entry, text: str) -> Failure:
         cube = {

@@ -17,8 +17,8 @@ from mlpin.linker.script import AS_MAIN, Miss, misses, script_uses
 from mlpin.linker.space import Space
 from mlpin.linker.uses import SOMETIMES, Use
 
-_COMPILED = ("torch", "numpy", "pyarrow", "tokenizers", "safetensors")
-"""Their stubs leave some names out, so one that no release lists may exist all the same."""
+_PLAIN = ("transformers", "trl", "peft", "accelerate", "datasets", "huggingface-hub", "diffusers")
+"""Their source shows every name. Others have compiled parts, where one that no release lists may exist all the same."""
 _VERSION = r"__version__|version\.parse|[vV]ersion\("
 _TESTS_VERSIONS = re.compile(rf"if [^\n]{{0,200}}?(?:{_VERSION})")
 
@@ -51,7 +51,8 @@ def link_file(path: Path, needs: ScriptNeeds) -> Reading:
     reached: set[str] = set()
     implied = []
     for use in (use for use in uses if use.kind != "keyword" and set(use.guard) <= {AS_MAIN}):
-        reached.update(_entry_points(use))
+        if not use.detail:
+            reached.update(_entry_points(use))
         for feature in needs.matching(spelt(use), "feature"):
             reached.update(feature.get("reaches", ()))
             implied += [Import(name, True, False, *source.place(use.line)) for name in feature.get("installs", ())]
@@ -85,7 +86,7 @@ def _is_telling(miss: Miss) -> bool:
         return False  # the class itself is missing, which its own line says
     if failure.ever_met:
         return True
-    return failure.package not in _COMPILED and use.kind != "override" and "()" not in use.target
+    return failure.package in _PLAIN and use.kind != "override" and "()" not in use.target
 
 
 def _need(miss: Miss, source: Source, needs: ScriptNeeds) -> Need:
@@ -119,10 +120,9 @@ def _need(miss: Miss, source: Source, needs: ScriptNeeds) -> Need:
 
 def _entry_points(use: Use) -> Iterator[str]:
     name = public(use.target).replace("()", "")
-    if use.kind in ("import", "from", "attribute") or (use.kind == "call" and not use.detail):
-        yield name
-        yield use.target.replace("()", "")
-    if use.kind == "call" and not use.detail and name.rpartition(".")[2][:1].isupper():
+    yield name
+    yield use.target.replace("()", "")
+    if use.kind == "call" and name.rpartition(".")[2][:1].isupper():
         yield f"{name}.__init__"
     if family := re.match(r"transformers\.(?!Auto|PreTrained)(\w+?)(For[A-Z]|LMHead|Model\b)", name):
         yield f"transformers.models.{family[1].lower()}"

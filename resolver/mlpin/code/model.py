@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mlpin.matrix.rule import Evidence
@@ -66,6 +67,7 @@ class Reading(NamedTuple):
         return cls(list(needs), list(imports), reached, list(implied), shell, skipped)
 
 
+@lru_cache(8192)
 def public(name: str) -> str:
     """A class under the name that its package exports: `trl.trainer.DPOTrainer().train` is `trl.DPOTrainer().train`."""
     return re.sub(r"^(?!torch\.|numpy\.)(\w+)(?:\.[a-z_]\w*)+(?=\.[A-Z][A-Z0-9]*[a-z])", r"\1", name)

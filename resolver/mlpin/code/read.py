@@ -45,7 +45,7 @@ class Script:
 def read_scripts(paths: Sequence[Path], knowledge: Knowledge, *, every_file: bool = False) -> list[Script]:
     """Unless `every_file` is set, one that names no covered package is not even parsed."""
     names = "|".join(name.replace("-", "[-_]") for name in [*knowledge.packages, "pkg_resources"])
-    mentions = re.compile(rf"(?:import|from|install|,) +(?:{names})\b|pip3? +install".encode())
+    mentions = re.compile(rf"(?:import|from|,)[^\w\n]{{1,9}}(?:{names})\b|pip3? +install".encode())
     salt = _salt(knowledge)
     stores = {folder: _Store(folder, salt) for folder in {path.parent for path in paths}}
     readings: dict[Path, Reading] = {}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mlpin.code.model import Need
 from mlpin.code.read import Script
 from mlpin.errors import Location
+from mlpin.matrix.axis import Axis
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Context, Versions
@@ -51,8 +52,13 @@ class Code:
         rules = [asked.rule for asked in self.asked]
         return replace(context, rules=[*context.rules, *rules], uses=[*context.uses, *self.reached, *fatal])
 
-    def explained(self, found: Iterable[Finding], versions: Versions, knowledge: Knowledge) -> Iterator[Finding]:
-        """Each finding on the code once, with its line and the new spelling. Others pass through."""
+    def explained(
+        self, found: Iterable[Finding], versions: Versions, knowledge: Knowledge, altered: Collection[str] = ()
+    ) -> Iterator[Finding]:
+        """Each finding on the code once, with its line and the new spelling. Others pass through.
+
+        `altered` are the packages whose installed code is not a release's, and so may have what no release has.
+        """
         by_id: dict[str, list[Asked]] = {}
         for asked in self.asked:
             by_id.setdefault(asked.rule.id, []).append(asked)
@@ -63,7 +69,7 @@ class Code:
                 yield finding
             elif finding.id not in told:
                 told.add(finding.id)
-                yield _explained(finding, own[0], versions, knowledge)
+                yield _explained(finding, own[0], versions, knowledge, altered)
 
 
 def _asked(lines: Sequence[tuple[Need, Location]]) -> Asked:
@@ -82,13 +88,20 @@ def _asked(lines: Sequence[tuple[Need, Location]]) -> Asked:
     return Asked(need, where, rule)
 
 
-def _explained(finding: Finding, asked: Asked, versions: Versions, knowledge: Knowledge) -> Finding:
+def _explained(
+    finding: Finding, asked: Asked, versions: Versions, knowledge: Knowledge, altered: Collection[str]
+) -> Finding:
     from mlpin.code.spelling import new_spelling
 
     need = asked.need
     remedy = finding.remedy or new_spelling(need.symbol, versions, knowledge)
     finding = replace(finding, where=asked.where, remedy=remedy, fix=() if need.hopeless else finding.fix)
-    known = {release.version for release in knowledge.catalog(finding.packages[0]).releases}
-    if need.hopeless and need.certain and versions.get(finding.packages[0]) in known:
+    package = finding.packages[0]
+    if need.hopeless and need.certain and package not in altered and _is_known(package, versions, knowledge):
         return replace(finding, severity="error")
     return finding
+
+
+def _is_known(package: str, versions: Versions, knowledge: Knowledge) -> bool:
+    axis, version = Axis(knowledge.catalog(package).releases), versions.get(package, "")
+    return ".dev" not in version and axis.bit(version) != axis.unknown

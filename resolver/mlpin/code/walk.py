@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 
 from mlpin.linker.uses import Function, Guard, Kind, Walker
 
@@ -37,7 +38,7 @@ class ScriptWalker(Walker):
                     self._bind(name, f"{made}(){_HEIR}()", guard)
 
     def _call(self, node: ast.Call, target: str, guard: Guard) -> None:
-        if target.startswith("self."):
+        if target.startswith("self.") or target.partition(".")[0] in sys.stdlib_module_names:
             return
         super()._call(node, target, guard)
         self.add("call", target, "", guard, node.lineno)

@@ -98,9 +98,11 @@ def _doubt(matrix: Matrix, conflict: Conflict, versions: Versions) -> str:
     """Why a conflict that was worked out for other releases may not hold for these. Empty if it does."""
     if conflict.rule.evidence == "declared" or conflict.rule in matrix.context.rules:
         return ""
+    # The user's code is linked against the shipped releases, whatever was read from their environment.
+    linked = () if conflict.rule.id.startswith("code-") else matrix.context.own_links
     for name, mask in conflict.masks.items():
         axis, version = matrix.axis(name), versions.get(name, "")
-        if not (axis.covered and is_version(version)) or name in matrix.context.own_links:
+        if not (axis.covered and is_version(version)) or name in linked:
             continue
         bit = axis.bit(version)
         unreleased = ".dev" in version and str(as_release(version)) != version

@@ -196,9 +196,10 @@ class _Planner:
         else:
             guide = self._guide(domains, avoid)
             when = request.era or self._reign(domains, guide)
-            answer = self._problem.solve(
-                domains, staying_near(matrix, self._bits(guide.freeze if guide else {}), when), avoid
-            )
+            near = self._bits(guide.freeze if guide else {})
+            if request.era:  # the project's other packages may import pkg_resources, which the run did not need
+                near.pop("setuptools", None)
+            answer = self._problem.solve(domains, staying_near(matrix, near, when), avoid)
         if answer is None:
             return None
         versions = versions_of(matrix, answer)
