@@ -92,3 +92,9 @@ def test_the_python_is_chosen_unless_the_user_fixed_it(world):
     assert (code, answer["python"]) == (0, "3.10")
     code, answer = plan(world, "pyproject.toml", python="3.12")
     assert (code, answer["fix"]) == (1, ["core==1.5"])
+
+
+def test_a_rule_that_the_project_ignores_binds_nothing(world):
+    assert plan(world, "core==1.5", "tuner==2.0")[0] == 1
+    world.file("pyproject.toml", "[tool.mlpin]", 'ignore = ["tuner-core-cache"]')
+    assert plan(world, "core==1.5", "tuner==2.0")[0] == 0

@@ -105,7 +105,7 @@ class Making:
             target=self.target,
             demands=self.bans,
             tasks=self.inputs.tasks,
-            context=replace(context, builds=builds),
+            context=replace(context, builds=builds, ignored=self.settings.ignore),
             existing=self.existing,
             as_of=self.inputs.recipe.as_of,
         )

@@ -45,6 +45,8 @@ class Context:
     extras: Mapping[str, Collection[str]] = field(default_factory=dict)
     overridden: Collection[str] = ()
     """Packages on which the user has overruled what others declare."""
+    ignored: Collection[str] = ()
+    """The ids of rules that the user has accepted."""
     rules: Collection[Rule] = ()
     """Read from the files of what is in play."""
     own_metadata: Collection[str] = ()
@@ -212,7 +214,11 @@ class Matrix:
         elif shipped and rule.evidence == "derived":
             for package in masks.keys() & self.context.own_links:
                 masks[package] &= ~self._seen(package)
-        if certain is False or not all(masks.values()):
+        if (
+            certain is False
+            or not all(masks.values())
+            or (rule.id in self.context.ignored and rule.evidence != "declared")
+        ):
             return None
         return Conflict(rule, masks, certain is True and self._is_reached(rule))
 
