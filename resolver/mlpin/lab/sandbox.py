@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,10 +61,10 @@ class Sandbox:
             raise InstallError(done.stderr.strip())
         return done.stdout
 
-    def resolve(self, requirements: Iterable[str], *options: str, constraints: Iterable[str] = ()) -> dict[str, str]:
+    def resolve(self, requirements: Iterable[str], *options: str, constraints: Sequence[str] = ()) -> dict[str, str]:
         """The closure of `requirements` for this interpreter. Nothing is installed."""
-        files = self.file(requirements), "--constraints", self.file(constraints, "constraints.txt")
-        pins = self.pip("compile", *files, "--no-header", "--no-annotate", *options)
+        bounds: list[str | Path] = ["--constraints", self.file(constraints, "constraints.txt")] if constraints else []
+        pins = self.pip("compile", self.file(requirements), *bounds, "--no-header", "--no-annotate", *options)
         return dict(line.split("==") for line in pins.splitlines())
 
     def sync(self, freeze: Mapping[str, str]) -> None:
