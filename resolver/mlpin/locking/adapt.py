@@ -62,6 +62,10 @@ def may_serve(build: str, target: Target) -> bool:
 def unpublished(matrix: Matrix, demands: Sequence[Demand]) -> Iterator[Fault]:
     """The lines that no index can serve, as far as the catalog tells."""
     for wanted in (demand.wanted for demand in demands if not demand.supplied):
+        if wanted.editable and not wanted.url and not matrix.axis(wanted.name).covered:
+            # What the index has under that name is other code, perhaps a stranger's.
+            yield fault(wanted, "unpublished", f"{wanted.name} was installed from a folder on another machine", None)
+            continue
         if _is_stray(wanted):
             problem = f"{wanted.name} points at a folder on another machine"
         elif matrix.axis(wanted.name).covered and not wanted.url and ".dev" in (wanted.pin or ""):

@@ -34,7 +34,7 @@ def complete(first: Plan, resolver: Resolver) -> Completed:
     request, knowledge = first.request, first.matrix.knowledge
     waiting: list[Lessons] = [()]
     tried: set[Lessons] = set()
-    trouble = ""
+    trouble, doubtful = "", None
     while waiting and len(tried) < ROUNDS:
         if (lessons := waiting.pop()) in tried:
             continue
@@ -51,8 +51,12 @@ def complete(first: Plan, resolver: Resolver) -> Completed:
             trouble = str(error)
             continue
         if isinstance(outcome, Completed):
-            return outcome
+            if doubtful or not (revealed := _revealed(outcome)):
+                return outcome
+            doubtful, outcome = outcome, [revealed]
         waiting += (tuple(dict.fromkeys((*lessons, *more))) for more in reversed(outcome))
+    if doubtful:
+        return doubtful
     raise MlpinError(f"gave up after {len(tried)} sets, which does not mean that none works. The last: {trouble}")
 
 
@@ -77,6 +81,16 @@ def _attempt(chosen: Plan, resolver: Resolver) -> tuple[Completed | list[Lessons
     if errors:
         return list(_ways_round(chosen, errors[0], versions)), errors[0].message
     return Completed(chosen, entries), ""
+
+
+def _revealed(done: Completed) -> Lessons:
+    """The versions that turned out to be in repositories, where the matrix has doubts about them in this set."""
+    versions = versions_in(done.entries)
+    unknown = [name for name, version in done.plan.versions.items() if not version and versions.get(name)]
+    addressed = {demand.wanted.name for demand in done.plan.request.demands if demand.wanted.url}.intersection(unknown)
+    found = judged(done.plan, versions, closed=True) if addressed else []
+    doubted = addressed & {name for finding in found for name in finding.packages}
+    return tuple(_given(name, versions[name]) for name in sorted(doubted))
 
 
 def _with_files(chosen: Plan, resolver: Resolver) -> dict[str, Entry] | Demand:
@@ -122,11 +136,15 @@ def _ways_round(chosen: Plan, error: Finding, versions: Versions) -> Iterator[Le
         if wanted.name in set(outsiders) - addressed and (wanted.specifier or len(error.packages) == 2):
             yield (Demand(wanted, "mlpin", error.message, installs=not wanted.specifier),)
     if given := [name for name in outsiders if versions.get(name)]:
-        yield tuple(Demand(Wanted(name=name, specifier=f"=={versions[name]}"), "another requirement") for name in given)
+        yield tuple(_given(name, versions[name]) for name in given)
 
 
 def _bound(name: str, specifier: str, reason: str) -> Demand:
     return Demand(Wanted(name=name, specifier=specifier), "mlpin", reason, installs=False)
+
+
+def _given(name: str, version: str) -> Demand:
+    return Demand(Wanted(name=name, specifier=f"=={version}"), "another requirement")
 
 
 def _needed(name: str) -> Demand:

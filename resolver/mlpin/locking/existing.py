@@ -116,10 +116,9 @@ def install_commands(path: Path, header: Header) -> list[list[str]]:
         return []
     pip = ["pip", "install"]
     building = ["--build-constraint", str(build_constraints_path(path))] if header.build_constraints else []
-    # pip would fetch what the lock leaves out on purpose, or undo the project's overrides.
-    partial = is_pylock(path) or header.recipe.keep or header.overrides or header.steps
     unhashed = is_pylock(path) and len(header.later) > len(header.steps)
-    commands = [[*pip, *building, *["--no-deps"] * bool(partial), *["--no-require-hashes"] * unhashed, "-r", str(path)]]
+    # The lock is complete. Resolving again, pip would undo overrides and, before 23.3, stumble over extras.
+    commands = [[*pip, *building, "--no-deps", *["--no-require-hashes"] * unhashed, "-r", str(path)]]
     for step in header.steps:
         isolated = "--no-build-isolation" not in step
         commands.append([*pip, *building * isolated, *(_from_here(word, path) for word in step)])

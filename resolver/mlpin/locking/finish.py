@@ -23,6 +23,7 @@ from mlpin.locking.summary import describe
 from mlpin.machine import target as targets
 from mlpin.machine.markers import marker_environment
 from mlpin.machine.model import Target, TargetOptions
+from mlpin.matrix.conditions import marker_holds
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.matrix import Versions, comes_with_torch
 from mlpin.matrix.run import Run
@@ -91,6 +92,7 @@ def finish(
         summary=[line for line in summary if line[1]],
         entries=layout.entries,
         reasons=result.reasons,
+        extras=_extras(plan, versions),
         index_options=inputs.index_options,
     )
     if recipe.constraints_only:
@@ -117,6 +119,18 @@ def write(finished: Finished, path: Path) -> LockResult:
         write_atomically(beside, "\n".join([FIRST_LINE, *finished.header.build_constraints, ""]))
     write_atomically(path, finished.text)
     return replace(finished.result, written=True)
+
+
+def _extras(plan: Plan, versions: Versions) -> dict[str, set[str]]:
+    """As far as the catalog tells."""
+    found: dict[str, set[str]] = {}
+    for name, version in versions.items():
+        axis = plan.matrix.axis(name)
+        for need in plan.matrix.knowledge.catalog(name).requires:
+            applies = need.extras and not need.extra and axis.mask(need.releases) & axis.bit(version)
+            if applies and marker_holds(need.marker, plan.request.target):
+                found.setdefault(need.name, set()).update(need.extras)
+    return found
 
 
 def _beyond_constraints(plan: Plan) -> Iterator[Finding]:

@@ -46,7 +46,7 @@ def settled(
             faults = faults_of(plan, error, resolver)
         if not any(fault.moves for fault in faults):
             return replace(stack, plan=None, faults=[*stack.faults, *faults]), resolver, None
-        stack = stack.mended(faults, plan.matrix.knowledge)
+        stack = stack.mended(faults, plan.matrix.knowledge, firm=True)
     raise MlpinError(f"gave up after moving {', '.join(stack.moves)}, which does not mean that no set works")
 
 

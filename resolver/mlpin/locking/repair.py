@@ -18,7 +18,9 @@ from mlpin.matrix.axis import satisfies
 from mlpin.matrix.finding import Finding
 from mlpin.solver import demands as asked
 from mlpin.solver.closure import BuildFailure, Entry, Job, Unsatisfiable, versions_in
+from mlpin.solver.demands import Demand
 from mlpin.solver.plan import Plan, Refusal, plan
+from mlpin.solver.problem import Problem
 
 MOST_CLASHES = 40
 
@@ -60,7 +62,7 @@ class _Search:
     def faults(self, error: Unsatisfiable | BuildFailure) -> list[Fault]:
         freed: frozenset[str] = frozenset()
         while len(self._clashes) < MOST_CLASHES:
-            named = error.among(self._bounds) if isinstance(error, Unsatisfiable) else {error.package}
+            named = self._named(error, freed) if isinstance(error, Unsatisfiable) else {error.package}
             clash = _Clash(frozenset(named & self._bounds.keys() - freed), error)
             if not clash.bounds:
                 if isinstance(error, BuildFailure) and not self._clashes:
@@ -73,7 +75,25 @@ class _Search:
                 return list(self._told(self._shortest(self._moves(freed))))
             except (Unsatisfiable, BuildFailure) as next_error:
                 error = next_error
-        raise MlpinError(f"gave up after {MOST_CLASHES} conflicts among the pins. The last: {error}")
+        raise MlpinError(
+            f"gave up after {MOST_CLASHES} conflicts among the pins. The last: {self._finding(clash).message}"
+        )
+
+    def _named(self, error: Unsatisfiable, freed: Collection[str]) -> set[str]:
+        """uv sees the matrix only as ranges, so the bounds that narrowed a range in its chain belong to the clash."""
+        matrix = self._first.matrix
+        held = {name for name in self._bounds if name not in freed and matrix.axis(name).covered}
+        ranged = error.among(name for name in self._first.allowed if name not in held)
+
+        def ranges(loose: Collection[str]) -> list[int | None]:
+            allowed = Problem(matrix, asked.domains(matrix, self._without(loose))).narrow({}) or {}
+            return [allowed.get(name) for name in ranged]
+
+        before = ranges(freed) if ranged else []
+        return error.among(self._bounds) | {name for name in held if ranged and ranges([*freed, name]) != before}
+
+    def _without(self, freed: Collection[str]) -> list[Demand]:
+        return [asked.unbound(d) if d.negotiable and d.wanted.name in freed else d for d in self._first.request.demands]
 
     def _prices(self) -> dict[str, float]:
         """One for a pin. Among equals, what is depended on gives way first, the stack later, and torch last of all."""
@@ -120,9 +140,7 @@ class _Search:
         return sorted((distance(anchor(self._bounds[name]), version) for name, version in moves.items()), reverse=True)
 
     def _job(self, freed: Collection[str]) -> Job:
-        request = self._first.request
-        demands = [asked.unbound(d) if d.negotiable and d.wanted.name in freed else d for d in request.demands]
-        looser = plan(replace(request, demands=demands), self._first.matrix.knowledge)
+        looser = plan(replace(self._first.request, demands=self._without(freed)), self._first.matrix.knowledge)
         job = self._resolver.loose_job(self._first if isinstance(looser, Refusal) else looser)
         return replace(job, preferences={**job.preferences, **{name: anchor(self._bounds[name]) for name in freed}})
 

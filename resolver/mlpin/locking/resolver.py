@@ -56,7 +56,9 @@ class Resolver:
         direct = [f"{name} @ {url}" for name, (url, _) in wheels.items()]
         job = replace(job, requirements=[*job.requirements, *direct], constraints=[*job.constraints, *pins])
         entries = self._preferring_wheels(plan, job) | {name: entry for name, (_, entry) in wheels.items()}
-        described = [f"{name}=={entry['version']}" for name, entry in entries.items() if len(entry) == 2]
+        described = [
+            f"{name}=={entry['version']}" for name, entry in entries.items() if entry.keys() == {"name", "version"}
+        ]
         return entries | (self.client.files(described, target) if described else {})
 
     def loose_job(self, plan: Plan) -> Job:

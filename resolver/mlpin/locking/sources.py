@@ -56,7 +56,7 @@ def build_tools(plan: Plan) -> list[str]:
 def _builds_with(plan: Plan, name: str) -> list[str]:
     """Nothing, where the user named a wheel, or supplies the package."""
     own = [demand for demand in plan.request.demands if demand.wanted.name == name]
-    if any(demand.supplied or (demand.wanted.url and demand.wanted.pin) for demand in own):
+    if any(demand.supplied or ".whl" in demand.wanted.url for demand in own):
         return []
     return list(plan.matrix.knowledge.packages.get(name, {}).get("builds-with", ()))
 

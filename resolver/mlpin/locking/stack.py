@@ -48,10 +48,10 @@ class Stack:
         """Why each of the user's requirements had to move: the first reason that was found."""
         return {name: each.reason_for(name) for each in reversed(self.faults) for name in each.moves}
 
-    def mended(self, faults: Iterable[Fault], knowledge: Knowledge) -> Stack:
-        """Planned anew with these remedied, and with whatever else the matrix then finds."""
+    def mended(self, faults: Iterable[Fault], knowledge: Knowledge, *, firm: bool = False) -> Stack:
+        """Planned anew with these remedied, and with whatever else the matrix then finds. `firm`: it may not undo them."""
         found = list(faults)
-        request = _moved(self.request, found)
+        request = _moved(self.request, found, firm)
         outcome = plan(request, knowledge)
         if isinstance(outcome, Refusal):
             found.append(Fault(outcome.findings, outcome.fix))
@@ -98,7 +98,7 @@ def _stack(inputs: Inputs, base: Request, knowledge: Knowledge, survey: Survey |
     own = adapt.portable([*inputs.demands(target), *base.demands])
     overridden = {wanted.name for file in inputs.files for wanted in file.overrides}
     code, context = inputs.from_code, replace(base.context, overridden=overridden)
-    request = replace(base, demands=own.demands, of_its_time=bool(code))
+    request = replace(base, demands=own.demands, of_its_time=bool(code or base.era))
     matrix = Matrix(knowledge, target, Context(seen=asked.pins(own.demands)))
     faults = [*adapt.unpublished(matrix, own.demands), *(_tips(matrix, own.demands) if inputs.recipe.repair else ())]
     faults += survey(matrix, _moved(request, faults).demands) if survey else ()
@@ -128,7 +128,7 @@ def _tips(matrix: Matrix, demands: Sequence[Demand]) -> Iterator[Fault]:
             yield fault(wanted, "from-repository", "a release instead of a repository's tip", "")
 
 
-def _moved(request: Request, faults: Sequence[Fault]) -> Request:
+def _moved(request: Request, faults: Sequence[Fault], firm: bool = False) -> Request:
     moves = {name: version for each in faults for name, version in each.moves.items()}
     demands = []
     for demand in request.demands:
@@ -136,5 +136,5 @@ def _moved(request: Request, faults: Sequence[Fault]) -> Request:
             demands.append(demand)
         elif (version := moves[demand.wanted.name]) is not None:
             wanted = replace(demand.wanted, url="", editable=False, specifier=version and f"=={version}")
-            demands.append(replace(demand, wanted=wanted))
+            demands.append(replace(demand, wanted=wanted, negotiable=not firm))
     return replace(request, demands=demands)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,8 @@ class Lock:
     entries: Mapping[str, Entry]
     """One that does not come from an index also has the `words` that ask pip for it."""
     reasons: Mapping[str, str]
+    extras: Mapping[str, Collection[str]]
+    """Those that other packages ask for. Without them, an old pip takes `fsspec[http]` to be unpinned."""
     index_options: Sequence[str] = ()
 
 
@@ -29,7 +31,7 @@ def requirements_text(lock: Lock) -> str:
     lines = [*_comments(lock), ""]
     lines += [f"{option} {public(value)}" for option, _, value in (word.partition("=") for word in lock.index_options)]
     for name, entry in sorted(lock.entries.items()):
-        line = " ".join(entry["words"]) if "words" in entry else f"{name}=={entry['version']}"
+        line = " ".join(entry["words"]) if "words" in entry else f"{name}{_extras(lock, name)}=={entry['version']}"
         hashes = [] if lock.header.recipe.no_hashes else _hashes(name, entry)
         lines.append(" \\\n    --hash=".join([line, *hashes]))
         lines += [f"    # {_plain(lock.reasons[name])}"] if name in lock.reasons else []
@@ -55,7 +57,9 @@ def pylock_text(lock: Lock, python: str, marker: str) -> str:
     packages = []
     for name, entry in sorted(lock.entries.items()):
         is_tree = "vcs" in entry or "directory" in entry  # whose version the standard forbids, as it may change
-        package: Entry = {"name": name} if is_tree else {"name": name, "version": entry["version"]}
+        package: Entry = (
+            {"name": name} if is_tree or not entry.get("version") else {"name": name, "version": entry["version"]}
+        )
         package |= {key: table(entry[key]) for key in ("sdist", "archive", "vcs", "directory") if key in entry}
         if "wheels" in entry:
             package["wheels"] = tomlkit.array().multiline(True)
@@ -72,6 +76,10 @@ def pylock_text(lock: Lock, python: str, marker: str) -> str:
         "tool": {"mlpin": {"format": FORMAT, "record": _record(lock)}},
     }
     return "\n".join([*_comments(lock)[:-1], "", tomlkit.dumps(document)])
+
+
+def _extras(lock: Lock, name: str) -> str:
+    return f"[{','.join(sorted(lock.extras[name]))}]" if lock.extras.get(name) else ""
 
 
 def _hashes(name: str, entry: Entry) -> list[str]:

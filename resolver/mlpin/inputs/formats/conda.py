@@ -159,7 +159,7 @@ def _add(draft: Draft, given: str, versions: str, build: str, where: Location) -
         if not from_pip and name in _RENAMED:
             draft.skip(given, f"read as {_RENAMED[name]}", where)
             name = _RENAMED[name]
-        draft.requirements.append(Wanted(name=name, specifier=specifier, where=where))
+        draft.requirements.append(Wanted(name=name, specifier=specifier, editable=build == "dev_0", where=where))
 
 
 def _is_native(name: str, build: str) -> bool:
