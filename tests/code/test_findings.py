@@ -53,10 +53,16 @@ class Mine(Trainer):
             "<0.13",
             "(max_length",
         ),
-        ("from trl import ORPOTrainer", "trl==0.29.0", "trl==0.28.0", "<0.29", "from trl.experimental.orpo."),
+        (
+            "from trl import ORPOTrainer",
+            "trl==0.29.0",
+            "trl==0.28.0",
+            "<0.29",
+            "Use trl.experimental.orpo.ORPOTrainer.",
+        ),
         ("from trl.commands.cli_utils import TrlParser", "trl==0.13.0", "trl==0.12.0", "<0.13", "trl.scripts"),
         ("import trl\ntrl.PPOConfig(ppo_epochs=4)", "trl==0.12.0", "trl==0.11.4", "<0.12", "num_ppo_epochs="),
-        ("import trl\nppo = trl.PPOTrainer(c)\nppo.step(q, r, s)", "trl==0.12.0", "trl==0.11.4", "<0.12", "Rewrite"),
+        ("import trl\nppo = trl.PPOTrainer(**c)\nppo.step(q, r, s)", "trl==0.12.0", "trl==0.11.4", "<0.12", "Rewrite"),
         (
             "import trl, transformers\na = transformers.TrainingArguments('o')\ntrl.DPOTrainer(m, args=a)",
             "trl==0.9.6",
@@ -92,6 +98,8 @@ class Mine(Trainer):
             "<4.52",
             "train_dataset=None",
         ),
+        ("import trl\ntrl.PPOTrainer(c, m, r, t)", "trl==0.12.0", "trl==0.11.4", "<0.12", "Rewrite"),
+        ("import pkg_resources", "setuptools==82.0.0", "setuptools==80.9.0", "<82.0", ""),
         ("import numpy as np\nnp.float", "numpy==1.26.4", "numpy==1.23.5", "<1.24", "built-in"),
     ],
 )

@@ -152,7 +152,10 @@ def _imported(script: Script, knowledge: Knowledge, *, required: bool) -> dict[s
     entries = (
         entry for entry in reversed(script.reading.imports) if not required or (entry.required and not entry.lazy)
     )
-    named = {entry.name.partition(".")[0].replace("_", "-"): entry for entry in entries}
+    named = {
+        entry.name.partition(".")[0].replace("pkg_resources", "setuptools").replace("_", "-"): entry
+        for entry in entries
+    }
     return {name: script.where(entry) for name, entry in named.items() if name in knowledge.packages}
 
 

@@ -96,6 +96,7 @@ def _need(miss: Miss, source: Source, needs: ScriptNeeds) -> Need:
     label = (
         re.sub(r"^(?!numpy\.)[\w.]+\.(?=[A-Z][A-Z0-9]*[a-z])", "", symbol).replace("=...)", "=)").replace("(0=", "(")
     )
+    label = re.sub(r"\(#=(\d+)\)", r" with \1 arguments", label)
     if miss.use.kind == "override":
         label = f"{miss.use.detail.partition(';')[0]}.{miss.use.target.rpartition('.')[2]}"
     elif fault.kind == "floor":

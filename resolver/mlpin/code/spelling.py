@@ -88,8 +88,7 @@ def _is_home(provider: Shipped, module: str, name: str) -> bool:
 def _wording(old: str, new: str) -> str:
     before, after = _KEYWORD.fullmatch(old), _KEYWORD.fullmatch(new)
     if not (before and after):
-        module, _, name = new.rpartition(".")
-        return f"Import {name} from {module}." if old.endswith(f".{name}") else f"Use {new}."
+        return f"Use {new}."
     if before[1] == after[1]:
         return f"Write {after[2]}= for {before[2]}=."
     return f"Pass args={after[1].rpartition('.')[2]}({after[2]}=...) instead."

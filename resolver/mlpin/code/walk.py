@@ -16,6 +16,7 @@ class ScriptWalker(Walker):
     """Adds a `call` use for each call, and one for each argument, whose `detail` is `keyword=value` or `1=value`.
 
     The value is a literal with strings in double quotes, `a.B()` for an instance, or `...` for anything else.
+    `#=3` gives the count of the arguments, where that is known.
     """
 
     def add(self, kind: Kind, target: str, detail: str, guard: Guard, line: int) -> None:
@@ -42,6 +43,8 @@ class ScriptWalker(Walker):
             return
         super()._call(node, target, guard)
         self.add("call", target, "", guard, node.lineno)
+        if all(each.arg for each in node.keywords) and not any(isinstance(each, ast.Starred) for each in node.args):
+            self.add("call", target, f"#={len(node.args) + len(node.keywords)}", guard, node.lineno)
         for key, value in (*enumerate(node.args[:3]), *((each.arg, each.value) for each in node.keywords if each.arg)):
             self.add("call", target, f"{key}={self._spelt(value)}", guard, value.lineno)
 
