@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from loopback import wheel
 from mlpin.lab.sandbox import freeze_of
@@ -50,4 +51,4 @@ def installed(answer):
     for words in answer["install"]:
         if words[0] == "pip":
             subprocess.run([sys.executable, "-m", "pip", "--python", "venv", *words[1:], "--no-compile"], check=True)
-    return freeze_of(os.path.abspath("venv/bin/python"))
+    return freeze_of(Path("venv/bin/python").absolute())

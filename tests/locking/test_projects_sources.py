@@ -56,6 +56,16 @@ def test_what_imports_torch_to_build_is_installed_after_it(world):
     assert ids(offline_check(world)[1]) == ["ours"]
 
 
+def test_so_is_a_package_outside_the_matrix_whose_build_turns_out_to_import_torch(world):
+    files = buildable("mamba", "1.0", requires=["pretty"], first="import torch, wheel")
+    world.index.add("mamba", "1.0", {**files, "PKG-INFO": "Metadata-Version: 2.1\nRequires-Dist: pretty\n"}, tag=None)
+    for name in ("setuptools", "wheel"):
+        world.index.add(name, "1.0")
+    _, answer = world.lock("mamba", python=PYTHON)
+    assert sorted(installed(answer)) == ["mamba", "pretty", "setuptools", "torch", "wheel"]
+    assert "mamba-compiles" in ids(answer, "note")
+
+
 def test_a_build_that_needs_pkg_resources_gets_a_build_constraint(world):
     world.index.add("setuptools", "80.0", {"pkg_resources.py": ""})
     world.index.add("setuptools", "82.0")
@@ -163,6 +173,8 @@ def test_no_credential_in_an_address_reaches_the_lock_or_the_report(world, tmp_p
         lines = [line.replace("s3cret", secret) for line in (f"inhouse @ {archive}", f"forked @ git+{root}/forked")]
         code, printed = world.text("lock", *lines, *options)
         assert code == 0, printed
+        if secret == "${TOKEN}" and "--no-hashes" not in options:
+            assert '--no-deps "forked @ git+http://ann:${TOKEN}@' in printed
         printed += "".join(path.read_text() for path in world.project.iterdir())
         assert ("${TOKEN}" in printed) == (secret == "${TOKEN}")
         private.outage = 500

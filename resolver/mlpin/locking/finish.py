@@ -28,6 +28,7 @@ from mlpin.matrix.finding import Finding
 from mlpin.matrix.matrix import Versions, comes_with_torch
 from mlpin.matrix.run import Run
 from mlpin.matrix.wording import listed
+from mlpin.report.style import command
 from mlpin.solver.addresses import public
 from mlpin.solver.closure import versions_in
 from mlpin.solver.header import FIRST_LINE, Header, Recipe, is_pylock
@@ -58,11 +59,16 @@ def finish(
     runs = [plan.recorded] if plan.recorded else knowledge.runs(target.python)
     run = passed or next((run for run in runs if run.freeze == versions and ran_here(run, plan.request)), None)
     result = describe(plan, versions, None if recipe.constraints_only else run, inputs, repairs, closed=True)
-    notes = [*sources.notes(plan, entries), *_left_out(plan), *(() if run else _unvouched(plan, bool(resolver.dated)))]
+    after_torch = resolver.after_torch(plan, entries)
+    notes = [
+        *sources.notes(plan, entries, after_torch),
+        *_left_out(plan),
+        *(() if run else _unvouched(plan, bool(resolver.dated))),
+    ]
     result = replace(result, findings=[*result.findings, *notes])
 
     whole = not recipe.constraints_only
-    layout = lay_out(plan, entries, path, no_hashes=recipe.no_hashes) if whole else Layout()
+    layout = lay_out(plan, entries, path, after_torch, no_hashes=recipe.no_hashes) if whole else Layout()
     direct = {demand.wanted.name for demand in inputs.demands(target) if demand.installs}
     header = Header(
         recipe=relocated(recipe, Path(), path.parent),
@@ -85,7 +91,10 @@ def finish(
         ("needs", result.needs),
         ("knowledge", knowledge.date),
         ("status", f"{result.status}: {result.evidence}"),
-        *(("install", shlex.join(words)) for words in install_commands(Path(path.name), header)),
+        *(
+            ("install", command(words, windows=target.platform == "windows"))
+            for words in install_commands(Path(path.name), header)
+        ),
     ]
     lock = Lock(
         header=header,

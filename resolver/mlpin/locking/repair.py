@@ -66,7 +66,7 @@ class _Search:
             clash = _Clash(frozenset(named & self._bounds.keys() - freed), error)
             if not clash.bounds:
                 if isinstance(error, BuildFailure) and not self._clashes:
-                    raise error
+                    raise MlpinError(f"{error}\nIts requirements cannot be read: name a wheel or a release of it.")
                 return [Fault([self._finding(each)], {}) for each in self._clashes or [clash]]
             self._clashes.append(clash)
             freed = cheapest([each.bounds for each in self._clashes], self._prices())

@@ -12,6 +12,7 @@ from mlpin.inputs.model import Wanted
 from mlpin.locking import sources
 from mlpin.locking.client import OLD_SETUPTOOLS, Client
 from mlpin.locking.dated import SECURITY, as_it_was
+from mlpin.locking.sdist import read_sdist
 from mlpin.locking.summary import index_versions
 from mlpin.machine.markers import ASSUMED_GLIBC, oldest_glibc
 from mlpin.machine.model import numbers
@@ -87,13 +88,20 @@ class Resolver:
             described=sources.descriptions(plan),
         )
 
+    def after_torch(self, plan: Plan, entries: Mapping[str, Entry]) -> set[str]:
+        """The packages of a set that must be built in the finished environment."""
+        met = {name for name, version in self.client.after_torch if entries.get(name, {}).get("version") == version}
+        return met | {
+            n for n, entry in entries.items() if sources.imports_torch_to_build(plan, n) and "wheels" not in entry
+        }
+
     def build_constraints(self, plan: Plan, entries: Mapping[str, Entry]) -> list[str]:
-        """What pip needs to build this set's sdists with today's tools."""
-        isolated = {name: e for name, e in entries.items() if not sources.imports_torch_to_build(plan, name)}
-        sdists = filter(is_source_only, isolated.values())
-        unread = any(e.keys() & {"vcs", "directory", "archive"} for e in isolated.values())
-        if any(sources.may_need_pkg_resources(entry, self.client.indexes.main) for entry in sdists):
+        """What pip needs to build the others with today's tools. uv cannot tell of an sdist: it remembers builds."""
+        isolated = [entries[name] for name in entries.keys() - self.after_torch(plan, entries)]
+        sdists = (read_sdist(entry, self.client.indexes.main) for entry in isolated if is_source_only(entry))
+        if any(sdist.may_need_pkg_resources for sdist in sdists):
             return [OLD_SETUPTOOLS]
+        unread = any(entry.keys() & {"vcs", "directory", "archive"} for entry in isolated)
         return sorted(self.client.build_constraints) if unread else []
 
     def _preferring_wheels(self, plan: Plan, job: Job) -> dict[str, Entry]:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import tarfile
-from collections.abc import Iterator, Mapping
-from io import BytesIO
+from collections.abc import Collection, Iterator, Mapping
 
-from mlpin.errors import MlpinError
 from mlpin.locking.result import note
 from mlpin.matrix.axis import as_release, bits
 from mlpin.matrix.conditions import installs_on
@@ -17,7 +14,7 @@ from mlpin.solver.closure import Entry, is_source_only
 from mlpin.solver.order import as_of
 from mlpin.solver.plan import Plan
 
-LARGEST_SDIST = 64 << 20
+_AFTER_TORCH = "It is installed in a second step, since its build imports torch. Any CUDA code in it needs nvcc."
 
 
 def descriptions(plan: Plan) -> dict[tuple[str, str], list[str]]:
@@ -61,30 +58,14 @@ def _builds_with(plan: Plan, name: str) -> list[str]:
     return list(plan.matrix.knowledge.packages.get(name, {}).get("builds-with", ()))
 
 
-def may_need_pkg_resources(entry: Entry, index_url: str) -> bool:
-    """Whether an sdist's code names it. uv cannot tell: it remembers a build, or needs none. If in doubt, yes."""
-    from mlpin.lab.index import DEFAULT_URL, File, Index
-
-    url = entry["sdist"].get("url", "")
-    file = File(name=entry["name"], url=url, size=None, sha256="", date="", python="", yanked=False, supports=())
-    try:
-        content = Index(index_url or DEFAULT_URL).download(file, LARGEST_SDIST)
-        with tarfile.open(fileobj=BytesIO(content)) as archive:
-            # setup.py, and the top of the package, from which it often takes its version.
-            near = (member for member in archive if member.name.endswith(".py") and member.name.count("/") <= 2)
-            return any(b"pkg_resources" in (archive.extractfile(member) or BytesIO()).read(1 << 20) for member in near)
-    except (MlpinError, tarfile.TarError, EOFError, KeyError, OSError):
-        return True
-
-
-def notes(plan: Plan, entries: Mapping[str, Entry]) -> Iterator[Finding]:
+def notes(plan: Plan, entries: Mapping[str, Entry], after_torch: Collection[str]) -> Iterator[Finding]:
     """What will compile, and what that needs."""
     known = plan.matrix.knowledge.packages
     sdists = [name for name, entry in entries.items() if is_source_only(entry)]
     for name in sdists:
-        if how := known.get(name, {}).get("compiles"):
+        if how := known.get(name, {}).get("compiles") or (_AFTER_TORCH if name in after_torch else ""):
             yield note(f"{name}-compiles", f"{name} {entries[name]['version']} is built from source", name, why=how)
-    if others := [name for name in sdists if "compiles" not in known.get(name, {})]:
+    if others := [name for name in sdists if "compiles" not in known.get(name, {}) and name not in after_torch]:
         message = f"{listed(others, most=12)}: no wheel for this target, so pip builds from source"
         why = "Any that holds C code needs a compiler and Python's headers."
         yield note("source-builds", message, *others, why=why)

@@ -49,7 +49,7 @@ class Stack:
         return {name: each.reason_for(name) for each in reversed(self.faults) for name in each.moves}
 
     def mended(self, faults: Iterable[Fault], knowledge: Knowledge, *, firm: bool = False) -> Stack:
-        """Planned anew with these remedied, and with whatever else the matrix then finds. `firm`: it may not undo them."""
+        """Planned anew with these remedied, and what else the matrix finds. `firm`: it may not undo them."""
         found = list(faults)
         request = _moved(self.request, found, firm)
         outcome = plan(request, knowledge)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mlpin.inputs.model import Wanted
-from mlpin.locking.sources import imports_torch_to_build
 from mlpin.matrix.matrix import Versions
 from mlpin.solver.addresses import at_commit, public
 from mlpin.solver.closure import Entry, is_source_only
@@ -34,14 +33,16 @@ class Layout:
         return [name + (versions[name] and f"=={versions[name]}") for name in sorted([*self.steps, *trees])]
 
 
-def lay_out(plan: Plan, entries: Mapping[str, Entry], path: Path, *, no_hashes: bool) -> Layout:
+def lay_out(
+    plan: Plan, entries: Mapping[str, Entry], path: Path, after_torch: Collection[str], *, no_hashes: bool
+) -> Layout:
     addressed = {demand.wanted.name: demand.wanted for demand in plan.request.demands if demand.wanted.url}
     layout = Layout()
     for name, found in entries.items():
         entry = _portable(found, addressed.get(name), path)
         if "vcs" in entry and name in addressed:
             layout.commits.append(f"{name} {public(addressed[name].url)} {entry['vcs']['commit-id']}")
-        if imports_torch_to_build(plan, name) and "wheels" not in entry:
+        if name in after_torch:
             words = (f"{name}=={entry['version']}",) if is_source_only(entry) else entry["words"]
             layout.steps[name] = ("--no-deps", "--no-build-isolation", *words)
         elif _fits(entry, path, no_hashes):

@@ -43,6 +43,8 @@ def command(words: Iterable[str], *, windows: bool = False) -> str:
     """A command that can be pasted into a POSIX shell or, for Windows, into cmd and PowerShell."""
     if windows:
         return " ".join(word if re.fullmatch(r"[\w=:/\\.+-]+", word) else f'"{word}"' for word in words)
-    from shlex import join
+    from shlex import quote
 
-    return join(words)
+    # pip expands ${VARIABLE} only in files, so in an address the shell must.
+    address = r"[\w.-]+ @ (?:[\w:/@.+?&#=%-]|\$\{\w+\})+"
+    return " ".join(f'"{word}"' if "$" in word and re.fullmatch(address, word) else quote(word) for word in words)

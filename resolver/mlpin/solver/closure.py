@@ -73,9 +73,10 @@ class Unsatisfiable(MlpinError):
 class BuildFailure(MlpinError):
     """uv had to build a package to learn its requirements, and could not."""
 
-    def __init__(self, package: str, message: str) -> None:
+    def __init__(self, package: str, message: str, version: str = "") -> None:
+        """Only a release from an index has a version by then."""
         super().__init__(message)
-        self.package = package
+        self.package, self.version = package, version
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -180,9 +181,11 @@ def _with_caching(scratch: Path) -> dict[str, str]:
 
 def _failure(text: str) -> MlpinError:
     lines = [re.sub(r"^(error|cause|hint): ", "", line.strip()) for line in text.splitlines() if line.strip()]
-    if (built := re.search(r"Failed to (?:download and )?build `([\w.-]+)", text)) and "build backend" in text:
+    if (
+        built := re.search(r"Failed to (?:download and )?build `([\w.-]+)(?:==([^`]+))?", text)
+    ) and "build backend" in text:
         cause = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)] or lines[:2]
-        return BuildFailure(canonical(built[1]), f"{lines[0]}: {cause[-1]}")
+        return BuildFailure(canonical(built[1]), f"{lines[0]}: {cause[-1]}", built[2] or "")
     if "No solution found" in text and re.search(r"\b40[13] (Unauthorized|Forbidden)", text):
         return MlpinError(f"the package index refused the request: {lines[-1]}")
     if "No solution found" in text and not built:
