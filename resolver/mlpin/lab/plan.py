@@ -8,8 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
+from mlpin.machine.model import Machine, Target
 from mlpin.matrix.catalog import Release
 from mlpin.matrix.knowledge import Knowledge
+from mlpin.matrix.matrix import Matrix
+from mlpin.solver.problem import Problem
 
 STACK = ("torch", "transformers", "trl", "peft", "accelerate", "datasets")
 FIRST_DAY = date(2023, 1, 1)
@@ -77,6 +80,23 @@ def edges(knowledge: Knowledge, seed: int) -> Iterator[Request]:
             yield _request(*_build_of(knowledge, day), moved, when=day)
 
 
+def corners(knowledge: Knowledge, seed: int) -> Iterator[Request]:
+    """For each two packages, the pairs furthest apart that the matrix allows. The smallest fixes land on them."""
+    python = next(iter(BUILDS))
+    matrix = Matrix(knowledge, Target(python=python, machines=(Machine(platform="linux", gpus=()),)))
+    problem = Problem(matrix, {name: matrix.axis(name).choosable for name in STACK})
+    for old in STACK[1:]:
+        seen = set()
+        for release in _releases(knowledge, old):
+            allowed = problem.narrow({old: matrix.axis(old).bit(release.version)}) or {}
+            for new in filter(allowed.get, STACK[1:]):
+                newest = matrix.axis(new).release(allowed[new])
+                if newest.date > release.date and (new, newest.version) not in seen:
+                    seen.add((new, newest.version))
+                    pins = {old: release.version, new: newest.version}
+                    yield _request(*_build_of(knowledge, newest.date), pins, when=newest.date)
+
+
 def draws(knowledge: Knowledge, seed: int) -> Iterator[Request]:
     """Requests as people make them: one to four pins, most of one time and some of another."""
     chance = random.Random(seed)
@@ -90,7 +110,7 @@ def draws(knowledge: Knowledge, seed: int) -> Iterator[Request]:
 
 
 SERIES: dict[str, Callable[[Knowledge, int], Iterator[Request]]] = {
-    series.__name__: series for series in (tasks, months, lines, edges, draws)
+    series.__name__: series for series in (tasks, months, lines, corners, edges, draws)
 }
 """In order of value."""
 
