@@ -53,6 +53,7 @@ def test_lines_that_contradict_each_other_are_named():
     result = plan()
     assert result.status == "refused"
     assert all(line in result.findings[0].message for line in ("AdamW at a.py:1", "Mxfp4Config at b.py:2"))
+    assert any("torch.optim.AdamW" in finding.remedy for finding in result.findings)
     assert plan("b.py").ok
     save({"pyproject.toml": '[tool.mlpin]\nignore = ["code-transformers.AdamW"]'})
     assert plan().ok
@@ -99,6 +100,11 @@ def test_only_certain_names_are_installed():
     assert all(name in said(result, "code-optional-imports") for name in ("einops", "vllm", "pytest"))
 
 
+def test_names_elsewhere_in_the_path_or_the_project_hide_no_import():
+    save({"tests/paper/train.py": "import evaluate", "tests/paper/tools/evaluate.py": "import peft"})
+    assert said(plan(Path("tests/paper").absolute()), "code-added").count("train.py:1") == 1
+
+
 def test_a_folder_with_its_own_requirements_is_another_project():
     save({"a.py": NEW, "old/b.py": OLD, "old/requirements.txt": "transformers==4.40.0"})
     assert not said(plan(), "code-transformers.AdamW")
@@ -107,6 +113,11 @@ def test_a_folder_with_its_own_requirements_is_another_project():
 def test_a_notebooks_install_lines_are_its_requirements():
     save({"a.ipynb": notebook("%pip install transformers==4.44.2", OLD)})
     assert plan().packages["transformers"] == plan("a.ipynb").packages["transformers"] == "4.44.2"
+
+
+def test_a_repositorys_bare_name_is_not_taken_for_a_package():
+    save({"paper/train.py": NEW, "paper/.git/HEAD": ""})
+    assert "transformers" in plan("paper").packages
 
 
 def test_code_that_imports_nothing_is_not_locked():

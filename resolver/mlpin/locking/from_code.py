@@ -67,12 +67,9 @@ class FromCode:
     def refused(self, found: Sequence[Finding]) -> list[Finding]:
         """A refusal's findings, with the lines of the code that take part in it named in its headline."""
         second = next((at for at, finding in enumerate(found) if at and finding.id == found[0].id), None)
-        ours = {asked.rule.breaks[0]: asked for asked in self.code.asked}
-        placed, lines = [], []
-        for finding in found[:second]:
-            line = next((line for line in ours if finding.message.endswith(line)), None)
-            placed.append(replace(finding, where=ours[line].where) if line else finding)
-            lines += [line] if line else []
+        placed = [each for finding in found[:second] for each in self.code.explained([finding], {}, self.knowledge)]
+        ours = [asked.rule.breaks[0] for asked in self.code.asked]
+        lines = [line for finding in placed for line in ours if finding.message.endswith(line)]
         if not lines:
             return list(found)
         head, named = placed[0], listed(list(dict.fromkeys(lines)), most=6)
@@ -115,23 +112,22 @@ def from_code(
 ) -> FromCode:
     """`files` are those that are being locked."""
     scripts = read_scripts(_own_sources(project, files, knowledge), knowledge, every_file=True)
-    tops = set(project.given)
-    near = [s for s in scripts if not tops.isdisjoint([s.path, *list(s.path.parents)[: NEAR + 1]])] or scripts
+    near = [script for script in scripts if len(_inside(project, script.path)) <= NEAR + 1] or scripts
     cells = [file for script in scripts if (file := script.installs()) and file.requirements]
     cells = [file for file in cells if Path(file.path) in project.given or (len(cells) == 1 and not files)]
     stated = {wanted.name for file in (*files, *cells) for wanted in file.requirements}
     table = knowledge.toml("code/imports.toml")
     distributions = {name.replace("-", "_"): name for name in (*knowledge.packages, *table["same"])} | table["other"]
-    local = {part.removesuffix(".py") for path in project.sources for part in path.parts}
+    local = {part.removesuffix(".py") for path in project.sources for part in _inside(project, path)}
     complete = any(is_lock(file) for file in files)
 
     demands: dict[str, Demand] = {}
     left_out: dict[str, dict[str, Location]] = {"unknown": {}, "optional": {}}
-    for script, entry, name in _imports(near if files else scripts, distributions):
+    for script, entry, name in _imports(project, near if files else scripts, distributions):
         top, where = entry.name.partition(".")[0], script.where(entry)
         if (name or top.replace("_", "-").lower()) in stated or complete:
             continue
-        if name is None or (name not in knowledge.packages and top in local):
+        if name is None:
             if top not in local:
                 left_out["unknown"].setdefault(top, where)
         elif not entry.required or ((files or entry.lazy) and name in table["heavy"]):
@@ -165,13 +161,22 @@ def _own_sources(project: Project, files: Sequence[Dependencies], knowledge: Kno
     return [path for path in project.sources if path in project.given or homes.isdisjoint(path.parents)]
 
 
-def _imports(scripts: Sequence[Script], distributions: Versions) -> Iterator[tuple[Script, Import, str | None]]:
+def _inside(project: Project, path: Path) -> tuple[str, ...]:
+    """The parts of a path below the folder that was given. Nothing for a file that was named."""
+    if path in project.given:
+        return ()
+    return next(path.relative_to(top).parts for top in project.given if path.is_relative_to(top))
+
+
+def _imports(
+    project: Project, scripts: Sequence[Script], distributions: Versions
+) -> Iterator[tuple[Script, Import, str | None]]:
     """Each import with its distribution, if that is certain."""
     for script in scripts:
-        aside = not _ASIDE.isdisjoint(script.path.parts[-4:-1]) or script.path.name.startswith("test_")
+        aside = any(part in _ASIDE or part.startswith("test_") for part in _inside(project, script.path))
         for entry in script.reading.imports:
             name = distributions.get(entry.name) or distributions.get(entry.name.partition(".")[0])
-            yield script, entry._replace(required=entry.required and not (aside and len(scripts) > 1)), name
+            yield script, entry._replace(required=entry.required and not aside), name
         yield from ((script, entry, entry.name) for entry in script.reading.implied if not aside)
 
 

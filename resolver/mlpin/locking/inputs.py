@@ -119,7 +119,7 @@ def is_path(word: str) -> bool:
     if not re.fullmatch(r"[\w. -]{1,200}", word):
         return False
     path = Path(word)
-    return path.is_file() or (path.is_dir() and any(map(kind_by_name, path.iterdir())))
+    return path.is_file() or (path / ".git").exists() or (path.is_dir() and any(map(kind_by_name, path.iterdir())))
 
 
 def relocated(recipe: Recipe, start: Path, end: Path) -> Recipe:
