@@ -186,3 +186,17 @@ def test_only_a_known_name_is_offered_for_installing(causes, module, frames, pin
 def test_a_package_that_is_not_covered_gets_a_way_out_too(causes):
     [cause] = causes(FOUNDING["trlx-gptj-position-ids"], "trlx==0.6.0 transformers==4.28.1")
     assert (cause["confirmed"], cause["fix"]) == (True, ["trlx>=0.7", "transformers<4.28"])
+
+
+@pytest.mark.parametrize(
+    ("pins", "gpu", "expected"),
+    [
+        ("vllm==0.8.5", ["--gpu", "RTX 5090"], "vllm-blackwell"),
+        ("vllm==0.8.5", ["--gpu", "P100"], "vllm-before-volta"),
+        ("vllm==0.8.5", [], "no-kernel-image"),
+        ("torch==2.5.1 flash-attn==2.7.4", ["--gpu", "RTX 5090"], "torch-no-kernel"),
+    ],
+)
+def test_the_card_decides_between_the_causes_of_one_cuda_error(causes, pins, gpu, expected):
+    log = traceback("RuntimeError: CUDA error: no kernel image is available for execution on the device")
+    assert causes(log, pins, "--env", "requirements.txt", "--platform", "linux", *gpu)[0]["id"] == expected

@@ -21,6 +21,7 @@ SIGNATURES = signatures.load(Knowledge())
         ("OSError: [WinError 126] ... fbgemm.dll", "[WinError 126] Error loading lib/fbgemm.dll", {}),
         ("found {name}=={found}.", "but found tokenizers==0.15.2.", {"name": "tokenizers", "found": "0.15.2"}),
         ("KeyError: 'eval_loss'", "{'eval_loss': 0.3}", None),
+        ("No module named 'torch'", "No module named 'torch._C._x'", None),
         ("", "anything", None),
     ],
 )

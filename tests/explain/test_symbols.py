@@ -81,3 +81,81 @@ def test_a_module_that_might_have_had_the_name_is_taken_at_the_errors_word():
     error = "ImportError: cannot import name 'packaging' from 'pkg_resources'"
     cause = first(LIBRARY.format("clip/clip.py") + error, setuptools="70.0.0")
     assert (cause.packages, cause.fix[0]) == (("clip", "setuptools"), "setuptools<70.0.0")
+
+
+def test_an_inherited_keyword_is_traced_to_the_package_that_removed_it():
+    error = "TypeError: SFTConfig.__init__() got an unexpected keyword argument 'logging_dir'"
+    cause = first(USER.format("SFTConfig(logging_dir=out)") + error, trl="0.29.0", transformers="5.17.0")
+    assert (cause.packages, cause.fix) == (("trl", "transformers"), ("transformers<5.15.0",))
+
+
+def test_a_models_own_class_is_answered_from_the_base_that_it_probably_has():
+    remote = 'File "/cache/transformers_modules/m/modeling_m.py", line 1, in forward\n    self.get_head_mask(mask)\n'
+    error = "AttributeError: 'HomemadeModel' object has no attribute 'get_head_mask'"
+    assert first(remote + error, transformers="5.2.0").fix == ("transformers<5.0.0",)
+    assert first(USER.format("model.get_head_mask(mask)") + error, transformers="5.2.0") is None
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["KeyError: 'qwen3'", "ValueError: The checkpoint has model type `qwen3` but Transformers does not recognize it"],
+)
+def test_a_model_type_gets_its_first_release(error):
+    assert first(error, transformers="4.40.0").fix == ("transformers>=4.51.0",)
+
+
+def test_an_import_of_something_else_only_led_to_the_fault():
+    error = "ImportError: cannot import name 'top_k_top_p_filtering' from 'transformers'"
+    assert first(USER.format("from trl import SFTTrainer") + error).packages == ("trl", "transformers")
+
+
+def test_a_frame_without_its_line_does_not_outweigh_what_is_known_of_its_package():
+    error = "ImportError: cannot import name 'log' from 'torch.distributed.elastic.agent.server.api'"
+    assert first(LIBRARY.format("trl/trainer/sft_trainer.py") + error).packages == ("deepspeed", "torch")
+
+
+def test_a_name_from_the_wrong_package_is_a_mistake():
+    error = "ImportError: cannot import name 'TrainingArguments' from 'trl'"
+    cause = first(USER.format("from trl import TrainingArguments") + error)
+    assert (cause.kind, cause.remedy) == ("usage", "Import it from transformers.")
+
+
+def test_beyond_the_history_both_packages_are_named_and_no_pin_is_made_up():
+    error = "ImportError: cannot import name 'TypeIs' from 'typing_extensions'"
+    cause = first(LIBRARY.format("torch/utils/_pytree.py") + error)
+    assert (cause.packages, cause.fix) == (("torch", "typing-extensions"), ())
+
+
+def test_another_wording_of_a_rules_fault_is_matched_by_the_name():
+    error = "TypeError: DPOTrainer.get_batch_samples() takes 3 positional arguments but 4 were given"
+    assert first(error, trl="0.11.4").id == "trl-get-batch-samples"
+    assert first(error, trl="0.12.0") is None
+
+
+def test_a_stated_minimum_is_the_fix_unless_it_is_met():
+    log = LIBRARY.format("peft/tuners/x.py") + "ValueError: This method requires PyTorch >= 2.5"
+    cause = first(log, torch="2.4.1")
+    assert (cause.packages, cause.fix) == (("peft", "torch"), ("torch>=2.5",))
+    assert first(log, torch="2.6.0") is None
+
+
+def test_versions_stand_in_for_a_context_that_the_traceback_does_not_show():
+    assert first("KeyError: 'shape'", transformers="5.2.0").id == "chat-template-returns-dict"
+    assert first("KeyError: 'shape'", transformers="4.57.1") is None
+    assert first("KeyError: 'shape'") is None
+
+
+@pytest.mark.parametrize(
+    ("source", "error"),
+    [
+        ('settings["qwen3"]', "KeyError: 'qwen3'"),
+        ('row["shape"]', "KeyError: 'shape'"),
+        ("nn.Linear(2, 2)", "NameError: name 'nn' is not defined"),
+        ("settings.temperature", "AttributeError: 'MyConfig' object has no attribute 'temperature'"),
+        ("Mine(tokenizer=t)", "TypeError: Mine.__init__() got an unexpected keyword argument 'tokenizer'"),
+        ("import requests", "ModuleNotFoundError: No module named 'requests'"),
+    ],
+)
+@pytest.mark.parametrize("transformers", ["4.40.0", "5.2.0"])
+def test_a_slip_in_the_users_own_line_is_not_blamed_on_versions(source, error, transformers):
+    assert first(USER.format(source) + error, transformers=transformers, torch="2.3.0") is None

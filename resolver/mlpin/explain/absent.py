@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from mlpin.explain.model import Cause, Scene, callers, distribution, package_of
+from mlpin.explain.model import Cause, Scene, callers, distribution, imported_by, package_of
 from mlpin.inputs.log import Failure
 from mlpin.matrix.knowledge import Knowledge
 
 _NO_MODULE = re.compile(r"No module named '(\w+)'")
-_IMPORTER = re.compile(r"Failed to import (\w+)\.")
 
 
 def not_installed(failure: Failure, knowledge: Knowledge, scene: Scene) -> Iterator[Cause]:
     """Only a covered or declared name is offered for installing: any other may be a stranger's on the index."""
     if not (missing := _NO_MODULE.search(failure.message)):
         return
-    name, lazy = distribution(missing[1]), _IMPORTER.findall(failure.message)
-    importer = next(map(package_of, callers(failure)), "") or (distribution(lazy[-1]) if lazy else "")
+    name = distribution(missing[1])
+    importer = next(map(package_of, callers(failure)), "")
+    importer = importer or next((each for each in imported_by(failure) if each != name), "")
     declared = any(need.name == name and not need.extra for need in knowledge.catalog(importer).requires)
     if not (declared or name in knowledge.packages):
         return

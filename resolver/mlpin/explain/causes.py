@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
 from mlpin.explain import pattern, rules, signatures, symbols
 from mlpin.explain.absent import not_installed
-from mlpin.explain.model import Cause, Scene, callers, passes_through
-from mlpin.explain.shadows import shadowing
+from mlpin.explain.floors import too_old
+from mlpin.explain.history import History
+from mlpin.explain.lack import Lack, is_asked_elsewhere, lack_in
+from mlpin.explain.model import Cause, Scene, callers, is_own, package_of, passes_through
+from mlpin.explain.shadows import half_imported, shadowing
 from mlpin.inputs.log import Failure
 from mlpin.inputs.text import brief
 from mlpin.linker.shipped import shipped_space
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Context, Matrix
+from mlpin.matrix.rule import ABSENT
 
 MOST = 3
-_MISSING = ("cannot import name", "No module named", "AttributeError: module")
+_MISSING = ("cannot import name", "No module named", "AttributeError: module", "init__() got an unexpected")
 
 
 def explain(scene: Scene, knowledge: Knowledge) -> list[Cause]:
@@ -39,7 +43,7 @@ class _Explainer:
         self.scene, self.knowledge = scene, knowledge
         self.matrix = Matrix(knowledge, scene.target, Context(seen=scene.versions))
         self.rules = rules.quoted_rules(self.matrix, scene)
-        self.space = shipped_space(knowledge)
+        self.history = History(shipped_space(knowledge), self.matrix, scene)
 
     @cached_property
     def curated(self) -> list[signatures.Signature]:
@@ -47,34 +51,52 @@ class _Explainer:
 
     def causes(self, failure: Failure) -> Iterator[Cause]:
         """Lazy, since the first is nearly always enough and the later ones load more knowledge."""
-        scene, matrix = self.scene, self.matrix
-        yield from shadowing(failure, self.knowledge.packages)
+        scene, matrix, knowledge = self.scene, self.matrix, self.knowledge
+        yield from shadowing(failure, knowledge.packages)
 
-        candidates = rules.candidates(self.rules, failure, matrix, scene)
-        plausible = [each for each in candidates if not _blames_a_bystander(each, failure)]
-        yield from (rules.cause_of(each, matrix, scene) for each in plausible if each.confirmed)
+        lack, candidates = lack_in(failure), rules.candidates(self.rules, failure, matrix, scene)
+        plausible = [each for each in candidates if not self._blames_a_bystander(each, lack, failure)]
+        yield from self._worded(each for each in plausible if each.confirmed and "gpu" not in each.rule.when)
         signed = signatures.matches(self.curated, failure, scene)
-        if any(signature.kind == "hardware" for signature, _ in signed):
-            yield from self._hardware(failure)
-        yield from (
-            rules.cause_of(each, matrix, scene) for each in plausible if each.supported and _asked(each, failure)
-        )
+        if any(cause.kind == "hardware" and "torch" in cause.packages for _, cause in signed[:1]):
+            yield from self._hardware(failure)  # nothing runs on a GPU that torch cannot use
+        yield from self._worded(each for each in plausible if each.confirmed or each.supported)
         yield from (self._with_declared(cause) for signature, cause in signed if not signature.last_resort)
 
-        unrefuted = [each for each in candidates if not each.refuted]
-        if symbol := symbols.missed(failure, self.space, matrix, scene):
-            needers = list(dict.fromkeys(each.rule.packages[0] for each in unrefuted))
-            needers = [name for name in needers if name != symbol.package]
-            if cause := symbols.cause_of(symbol, failure, needers, matrix, scene):
-                yield cause
-        yield from (rules.cause_of(each, matrix, scene) for each in plausible if not each.refuted)
+        missed = list(self.history.symbols(lack, failure)) if lack else []
+        needers = list(dict.fromkeys(each.rule.packages[0] for each in candidates if not each.refuted))
+        for symbol in missed:
+            yield from symbols.cause_of(symbol, failure, needers, self.history)
+        plausible = [each for each in plausible if each.is_there or ABSENT not in each.rule.when.values()]
+        yield from self._worded(each for each in plausible if not each.refuted)
         yield from (self._with_declared(cause) for signature, cause in signed if signature.last_resort)
 
-        yield from not_installed(failure, self.knowledge, scene)
+        yield from self._worded(rules.by_name(failure, matrix, scene))
+        yield from too_old(failure, knowledge, scene)
+        yield from not_installed(failure, knowledge, scene)
         yield from rules.behind_lazy_import(failure, matrix, scene)
-        if symbol:
-            yield from symbols.stale(symbol, failure, matrix, scene)
-        yield from (rules.cause_of(each, matrix, scene) for each in plausible if each.rule.evidence != "derived")
+        yield from half_imported(failure, knowledge.packages)
+        for symbol in missed:
+            yield from symbols.stale(symbol, failure, self.history)
+        yield from self._worded(each for each in plausible if each.rule.evidence != "derived")
+        if lack and not missed:
+            yield from map(self._with_declared, symbols.without_history(lack, failure, self.history))
+
+    def _worded(self, candidates: Iterable[rules.Candidate]) -> Iterator[Cause]:
+        return (rules.cause_of(each, self.matrix, self.scene) for each in candidates)
+
+    def _blames_a_bystander(self, candidate: rules.Candidate, lack: Lack | None, failure: Failure) -> bool:
+        """Many packages miss the same name in the same words, so a rule's own must be the one that asked."""
+        rule = candidate.rule
+        if failure.kind == "NameError":
+            return is_own(failure)
+        about_a_name = rule.evidence == "derived" or any(words in rule.error for words in _MISSING)
+        if not about_a_name or passes_through(failure, rule.packages[0]):
+            return False
+        last = callers(failure)[:1]
+        if lack and last:
+            return is_asked_elsewhere(lack, failure, package_of(last[0]) in self.knowledge.packages)
+        return any(frame.library or frame.source for frame in last)
 
     def _hardware(self, failure: Failure) -> Iterator[Cause]:
         from mlpin.machine.diagnose import hardware_findings
@@ -87,18 +109,3 @@ class _Explainer:
     def _with_declared(self, cause: Cause) -> Cause:
         unmet = rules.unmet(cause.packages, self.matrix, self.scene) if cause.kind == "version" else []
         return replace(cause, why=f"{unmet[0].message}.", fix=unmet[0].fix, confirmed=True) if unmet else cause
-
-
-def _blames_a_bystander(candidate: rules.Candidate, failure: Failure) -> bool:
-    """Many packages miss the same name in the same words, so a rule's own must be the one that asked."""
-    rule = candidate.rule
-    about_a_name = rule.evidence == "derived" or any(words in rule.error for words in _MISSING)
-    if not about_a_name or passes_through(failure, rule.packages[0]):
-        return False
-    return any(frame.library or frame.source for frame in callers(failure)[:1])
-
-
-def _asked(candidate: rules.Candidate, failure: Failure) -> bool:
-    """Whether there is any sign of the package that a derived rule says is broken."""
-    rule = candidate.rule
-    return rule.evidence != "derived" or bool(candidate.holds[0]) or passes_through(failure, rule.packages[0])

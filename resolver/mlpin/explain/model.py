@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from mlpin.inputs.log import Failure, Frame, Log
 from mlpin.inputs.model import Environment
 from mlpin.machine.model import Target
+from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.rule import canonical
 
 Kind = Literal["version", "hardware", "code", "usage"]
@@ -75,6 +76,25 @@ def package_of(frame: Frame) -> str:
 def callers(failure: Failure) -> list[Frame]:
     """Innermost first, without the import machinery and the wrappers that only pass a call on."""
     return [frame for frame in reversed(failure.frames) if not _GO_BETWEEN.search(frame.path)]
+
+
+def dependants(package: str, among: Iterable[str], knowledge: Knowledge) -> list[str]:
+    """Those that declare a need of `package`, if they are few enough to be worth naming."""
+    found = [name for name in among if any(need.name == package for need in knowledge.catalog(name).requires)]
+    return found if len(found) <= 2 else []
+
+
+def is_own(failure: Failure) -> bool:
+    """Whether the traceback ends on a line of the user's that is no import."""
+    last = callers(failure)[:1]
+    return any(frame.source and not package_of(frame) for frame in last) and not imported_by(failure)
+
+
+def imported_by(failure: Failure) -> list[str]:
+    """The packages that were being imported, by a lazy importer's words or the last line shown. Innermost first."""
+    line = failure.frames[-1].source if failure.frames else ""
+    modules = [*re.findall(r"^(?:from|import) (\w+)", line), *re.findall(r"Failed to import (\w+)\.", failure.message)]
+    return list(map(distribution, reversed(modules)))
 
 
 def passes_through(failure: Failure, package: str) -> bool:

@@ -8,7 +8,7 @@ from functools import lru_cache
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception|Warning): (?=\S+ )")
 _SPECIAL = re.compile(r"( ?\.\.\. ?|\{\w+\}|(?<![\w.])\d+(?![\w.]))")
 _GENERIC = re.compile(
-    r"NoneType|index out of range|values to unpack|zip\(\) argument|name \w+ is not defined|division by zero"
+    r"NoneType|index out of range|values to unpack|zip\(\) argument|name [a-z]+ is not defined|division by zero"
     r"|^(?:dict|list|tuple|str|int|bool|generator) object|^\w+: \S*$|^\S*$|^\S* ?got an unexpected keyword argument$"
 )
 
@@ -34,7 +34,8 @@ def search(quoted: str, text: str) -> dict[str, str] | None:
     while len(pieces) > 1 and not pieces[0] and "..." in pieces[1]:
         del pieces[:2]
     pattern = "".join(_wildcard(piece) if at % 2 else re.escape(piece) for at, piece in enumerate(pieces))
-    found = re.search(r"(?<!\S)" * (not pieces[0]) + pattern + r"(?!\w)" * pieces[-1][-1:].isalnum(), text)
+    end = r"(?!\.?\w)" if quoted.endswith("'") else r"(?!\w)" * pieces[-1][-1:].isalnum()
+    found = re.search(r"(?<!\S)" * (not pieces[0]) + pattern + end, text)
     return found.groupdict() if found else None
 
 

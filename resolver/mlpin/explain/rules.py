@@ -7,16 +7,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from mlpin.explain import pattern
-from mlpin.explain.model import Cause, Kind, Scene, passes_through
+from mlpin.explain.model import Cause, Kind, Scene, is_own, passes_through
 from mlpin.inputs.log import Failure
 from mlpin.matrix.axis import satisfies
+from mlpin.matrix.conditions import on_target
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.matrix import Conflict, Matrix
-from mlpin.matrix.rule import BUILD_SUBJECTS, MACHINE_SUBJECTS, Rule
+from mlpin.matrix.rule import BUILD_SUBJECTS, MACHINE_SUBJECTS, Rule, canonical
 from mlpin.matrix.verdict import describe, findings
 from mlpin.matrix.wording import bounds_around, releases
 
-_MASKED = ("Could not import module {name}", "Failed to import {name} because")
+_MASKED = (
+    "Could not import module {name}",
+    "Failed to import {name} because",
+    "name nn is not defined",
+    "name torch is not defined",
+    "name LRScheduler is not defined",
+)
+_FAULTY_NAME = re.compile(
+    r"No module named '(\w{5,})'|no attribute '(\w+_\w+)'|\.([a-z]\w*_\w+)\(\) (?:takes|missing|got)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +38,10 @@ class Candidate:
     """For each term that can be judged from versions. None where the version is not known."""
     in_frames: int
     """How many of its packages the traceback passes through."""
+    is_there: bool
+    """Whether its versions or its frames show the package that the rule says is broken."""
+    open_ended: bool
+    """Whether it turns on a package that is not covered, and of which nothing is known."""
 
     @property
     def confirmed(self) -> bool:
@@ -40,7 +54,8 @@ class Candidate:
     @property
     def supported(self) -> bool:
         """Whether anything but the wording of the error speaks for it."""
-        return not self.refuted and (any(self.holds) or self.in_frames > 1)
+        unasked = self.rule.evidence == "derived" and not self.is_there
+        return not (self.refuted or self.open_ended or unasked) and (any(self.holds) or self.in_frames > 1)
 
 
 def quoted_rules(matrix: Matrix, scene: Scene) -> list[Rule]:
@@ -58,15 +73,47 @@ def candidates(rules: list[Rule], failure: Failure, matrix: Matrix, scene: Scene
         exact = _occurs(rule.error, text)
         if not exact and not _occurs(pattern.without_class(rule.error), text):
             continue
-        in_frames = sum(passes_through(failure, package) for package in rule.packages)
-        candidate = Candidate(rule, tuple(_holds(rule, matrix, scene)), in_frames)
-        if exact and not pattern.is_generic(rule.error):
+        candidate = _candidate(rule, failure, matrix, scene)
+        if rule.when.get("gpu", "none") != "none":  # one CUDA error has many causes, which the card tells apart
+            if on_target({"gpu": rule.when["gpu"]}, scene.target) and not candidate.refuted:
+                found.append(candidate)
+        elif exact and not pattern.is_generic(rule.error):
             found.append(candidate)
         elif not candidate.refuted:
-            elsewhere = any(frame.library for frame in failure.frames) and not in_frames
-            if passes_through(failure, rule.packages[0]) or (candidate.confirmed and not elsewhere):
+            elsewhere = any(frame.library for frame in failure.frames) and not candidate.in_frames
+            borne_out = candidate.confirmed if pattern.is_generic(rule.error) else candidate.holds[0]
+            if passes_through(failure, rule.packages[0]) or (borne_out and not elsewhere):
                 found.append(candidate)
-    return sorted(found, key=lambda each: (not each.confirmed, -each.in_frames, -each.holds.count(True)))
+    return sorted(found, key=lambda each: _rank(each, list(matrix.knowledge.packages)))
+
+
+def _rank(candidate: Candidate, covered: list[str]) -> tuple[int, ...]:
+    """Other things equal, more people meet a failed import than a part that fails, and the core of the stack."""
+    package = candidate.rule.packages[0]
+    is_narrow = package.replace("-", "_") not in candidate.rule.breaks
+    place = covered.index(package) if package in covered else len(covered)
+    return not candidate.confirmed, -candidate.in_frames, -candidate.holds.count(True), is_narrow, place
+
+
+def by_name(failure: Failure, matrix: Matrix, scene: Scene) -> Iterator[Candidate]:
+    """One fault shows in many wordings, so a rule that the versions support may match by a name that it mentions."""
+    found = _FAULTY_NAME.search(failure.message[:300])
+    name = found and found[found.lastindex or 0]
+    if not name or canonical(name) in matrix.knowledge.packages:
+        return
+    for rule in matrix.knowledge.all_rules():
+        if rule.error and rule.evidence != "derived" and name in re.findall(r"\w+", rule.why):
+            candidate = _candidate(rule, failure, matrix, scene)
+            if not candidate.refuted and candidate.is_there:
+                yield candidate
+
+
+def _candidate(rule: Rule, failure: Failure, matrix: Matrix, scene: Scene) -> Candidate:
+    in_frames = sum(passes_through(failure, package) for package in rule.packages)
+    strangers = set(rule.packages[1:]) - matrix.knowledge.packages.keys() - scene.versions.keys()
+    holds = tuple(_holds(rule, matrix, scene))
+    is_there = any(holds[:1]) or passes_through(failure, rule.packages[0])
+    return Candidate(rule, holds, in_frames, is_there, bool(strangers) and not scene.closed)
 
 
 def cause_of(candidate: Candidate, matrix: Matrix, scene: Scene) -> Cause:
@@ -120,7 +167,7 @@ def unmet(packages: tuple[str, ...], matrix: Matrix, scene: Scene) -> list[Findi
 def behind_lazy_import(failure: Failure, matrix: Matrix, scene: Scene) -> Iterator[Cause]:
     """A lazy importer replaces the real error by its own, and then only the versions can say what it was."""
     text = pattern.plain(str(failure))
-    if not any(_occurs(mask, text) for mask in _MASKED):
+    if not any(_occurs(mask, text) for mask in _MASKED) or (failure.kind == "NameError" and is_own(failure)):
         return
     lazy = {name for name in scene.versions if name.replace("-", "_") in text or passes_through(failure, name)}
     conflicts = [
@@ -148,10 +195,12 @@ def _occurs(quoted: str, text: str) -> bool:
 
 
 def _holds(rule: Rule, matrix: Matrix, scene: Scene) -> Iterator[bool | None]:
-    """The GPU and the build are not judged: the error is better evidence of them than the target is."""
+    """The GPU is judged apart. Of the platform and the build, the error is better evidence than the target is."""
     for name, term in rule.when.items():
         if name == "python" and scene.python:
             yield satisfies(scene.python, term)
+        elif name == "driver" and any(machine.driver for machine in scene.target.machines):
+            yield on_target({name: term}, scene.target)
         elif name not in MACHINE_SUBJECTS | BUILD_SUBJECTS:
             axis = matrix.axis(name)
             if version := scene.versions.get(name):

@@ -28,6 +28,17 @@ def shadowing(failure: Failure, covered: Container[str]) -> Iterator[Cause]:
         )
 
 
+def half_imported(failure: Failure, covered: Container[str]) -> Iterator[Cause]:
+    """Without a path, a circular import is only probably the work of an impostor."""
+    found = re.search(r"partially initialized module '(\w+)'", failure.message)
+    if found and distribution(found[1]) in covered and "-packages/" not in failure.message:
+        message = (
+            f"A file of yours probably has the name of {found[1]}, or of a module that it imports. "
+            "In a notebook, this also follows an import that failed: restart the kernel to see that error."
+        )
+        yield _cause((distribution(found[1]),), message)
+
+
 def _impostors(failure: Failure) -> Iterator[tuple[str, str]]:
     if not failure.kind.endswith(("ImportError", "ModuleNotFoundError", "AttributeError", "RuntimeError")):
         return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -11,6 +11,7 @@ from mlpin.errors import Location
 from mlpin.explain import pattern
 from mlpin.explain.model import Cause, Kind, Scene, distribution, package_of
 from mlpin.inputs.log import Failure
+from mlpin.matrix.axis import as_release, is_version, satisfies
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.rule import canonical
 from mlpin.tables import Table
@@ -28,6 +29,8 @@ class Signature:
     """Quotes, as `pattern.search` reads them. The texts below may use their `{fields}`."""
     context: tuple[str, ...]
     """If any, one of these must be in the log too."""
+    when: Mapping[str, str]
+    """Versions that a known one must be among. Where the traceback does not show the place, they replace a context."""
     packages: tuple[str, ...]
     suspects: tuple[str, ...]
     """Packages of which one may be to blame as well, and is then `{suspect}`. `*` allows any in the traceback."""
@@ -45,12 +48,14 @@ def load(knowledge: Knowledge) -> list[Signature]:
         name = f"signatures/{kind}.toml"
         for data in knowledge.toml(name)["signature"]:
             table = Table(data, Location(name), "signature", set(Signature.__slots__) - {"kind"})
+            when = table.table("when")
             found.append(
                 Signature(
                     id=table.text("id"),
                     kind=kind,
                     errors=table.texts("errors"),
                     context=table.texts("context"),
+                    when={package: when.text(package) for package in when.data},
                     packages=table.texts("packages"),
                     suspects=table.texts("suspects"),
                     message=table.text("message"),
@@ -69,16 +74,21 @@ def matches(signatures: list[Signature], failure: Failure, scene: Scene) -> list
     for signature in signatures:
         for quoted in signature.errors:
             fields = pattern.search(quoted, text)
-            if fields is not None and _in_context(signature, fields, scene):
+            if fields is not None and _in_context(signature, fields, failure, scene):
                 rank = not signature.context, -len(quoted)
                 found.append((rank, signature, _cause(signature, fields, failure, scene)))
                 break
     return [(signature, cause) for _, signature, cause in sorted(found, key=lambda each: each[0])]
 
 
-def _in_context(signature: Signature, fields: dict[str, str], scene: Scene) -> bool:
-    quotes = (quoted.format(**fields) for quoted in signature.context)
-    return not signature.context or any(pattern.search(quoted, scene.log.text) is not None for quoted in quotes)
+def _in_context(signature: Signature, fields: dict[str, str], failure: Failure, scene: Scene) -> bool:
+    known = {name: version for name in signature.when if is_version(version := scene.versions.get(name, ""))}
+    if not all(satisfies(str(as_release(version)), signature.when[name]) for name, version in known.items()):
+        return False
+    elsewhere = any(frame.source or package_of(frame) not in ("", *signature.packages) for frame in failure.frames[-1:])
+    if not signature.context or (known and not elsewhere):
+        return True
+    return any(pattern.search(quoted.format(**fields), scene.log.text) is not None for quoted in signature.context)
 
 
 def _cause(signature: Signature, fields: dict[str, str], failure: Failure, scene: Scene) -> Cause:
