@@ -56,6 +56,15 @@ def test_a_refusal_shows_every_conflict_and_repair_makes_the_same_moves(world):
     assert (world.json("lock", "--check")[0], world.index.requests) == (0, [])
 
 
+def test_what_conda_lists_as_a_checkout_is_not_taken_from_the_index(world):
+    publish(world, "mine", {"0.1": []})
+    name = world.file(
+        "conda_list.txt", "# Name Version Build Channel", "mine 0.1 dev_0 <develop>", "hub 1.0 pypi_0 pypi"
+    )
+    assert ids(world.lock(name)[1]) == ["mine-unpublished"]
+    assert world.lock(name, "--repair")[1]["packages"] == {"hub": "1.0"}
+
+
 def test_one_pin_moves_where_that_spares_two(world):
     for name in ("a", "b"):
         publish(world, name, {"1.0": [], "1.0.1": []})
@@ -108,7 +117,7 @@ def test_an_old_glibc_gets_the_last_release_with_a_wheel_for_it(world):
 
 def old_project(world, *lines):
     for name in ("click", "certifi", "gui"):
-        for version, date in {"1.0": "2023-01-01", "2.0": "2026-01-01"}.items():
+        for version, date in {"1.0": "2023-01-01", "1.5": "2026-01-01"}.items():
             world.index.add(name, version, date=date)
     world.index.add("typer", "1.0", requires=["click", "certifi"], date="2023-01-01")
     return world.file("requirements.txt", "typer", "gui", *lines)
@@ -121,7 +130,7 @@ def test_uncovered_packages_are_held_to_the_projects_date_but_not_security_ones(
         commit(world.project, {name: Path(name).read_text()}, date="2023-07-01")
     _, answer = world.lock(name)
     assert answer["packages"] == {
-        "certifi": "2.0",
+        "certifi": "1.5",
         "click": "1.0",
         "core": "1.5",
         "gui": "1.0",
@@ -134,7 +143,7 @@ def test_uncovered_packages_are_held_to_the_projects_date_but_not_security_ones(
 def test_a_project_in_use_is_not_held(world):
     name = old_project(world, "core==1.5")
     commit(world.project, {name: Path(name).read_text()}, date="2026-12-01")
-    assert world.lock(name)[1]["packages"]["gui"] == "2.0"
+    assert world.lock(name)[1]["packages"]["gui"] == "1.5"
 
 
 def test_what_did_not_exist_on_that_date_moves_alone_and_no_further_than_it_must(world):
@@ -169,4 +178,4 @@ def test_constraints_hold_an_old_project_to_its_date(world):
     name = old_project(world, "core==1.5")
     world.lock(name, "--constraints-only")
     picks = compiled_by_uv(world, name)
-    assert (picks["gui"], picks["click"], picks["certifi"]) == ("1.0", "1.0", "2.0")
+    assert (picks["gui"], picks["click"], picks["certifi"]) == ("1.0", "1.0", "1.5")

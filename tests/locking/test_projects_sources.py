@@ -9,6 +9,7 @@ from packaging.pylock import Pylock
 from loopback import LoopbackIndex
 from mlpin.files import parse_toml
 from mlpin.solver.addresses import public
+from mlpin.solver.plan import PREBUILT
 from sources import PYTHON, buildable, commit, installed, write
 from torch_mirror import TorchMirror
 from world import ids
@@ -43,6 +44,13 @@ def test_a_source_only_package_is_locked_without_building_and_others_may_bound_i
     assert (code, answer["packages"]) == (0, {"app": "1.0", "hub": "1.0", "zero": "1.0"})
     assert f"zero==1.0 \\\n    --hash=sha256:{world.index.files['zero-1.0.tar.gz'].sha256}" in LOCK.read_text()
     assert "It needs nvcc." in world.text("lock", "zero", "--upgrade")[1]
+
+
+def test_a_package_that_does_not_build_on_the_target_is_refused_by_name(world):
+    cover_sdists(world, "zero", 'compiles = "It needs nvcc.", no-build-on = ["windows"]', {"1.0": []})
+    code, answer = world.json("lock", "zero", "hub", "--platform", "windows", "--plan")
+    assert (code, ids(answer)) == (1, ["zero-no-build"])
+    assert world.json("lock", "zero", "hub", "--platform", "windows", "--repair")[1]["packages"] == {"hub": "2.0"}
 
 
 def test_what_imports_torch_to_build_is_installed_after_it(world):
@@ -131,6 +139,15 @@ def test_a_wheel_built_for_one_torch_constrains_torch(world):
     url = world.index.add("kernel", "1.0+cu126torch2.7", requires=["torch"])
     _, answer = world.lock(f"kernel @ {url}")
     assert (answer["packages"]["torch"], answer["torch_backend"]) == ("2.7.1", "pypi")
+
+
+def test_a_named_wheel_gets_no_warning_about_compiling(world):
+    cover_sdists(world, "flash", 'compiles = "It needs nvcc.", builds-with = ["pretty"]', {"1.0": []})
+    rule = ['id = "slow"', 'when = { flash = "*" }', f'breaks = "{PREBUILT}"', 'why = "None is published."']
+    world.file("pyproject.toml", "[[tool.mlpin.rule]]", *rule)
+    assert ids(world.lock("flash")[1], "warning") == ["slow"]
+    _, answer = world.lock(f"flash @ {world.index.add('flash', '1.0+local')}")
+    assert (answer["findings"], len(answer["install"])) == ([], 1)
 
 
 def test_the_projects_overrides_are_honoured(world):

@@ -10,7 +10,8 @@ from pathlib import Path
 from mlpin.inputs.model import Wanted
 from mlpin.locking.result import Fault, fault
 from mlpin.machine.model import Target, is_flavor
-from mlpin.matrix.axis import as_release
+from mlpin.matrix.axis import as_release, bits
+from mlpin.matrix.conditions import installs_on
 from mlpin.matrix.matrix import Matrix
 from mlpin.solver.demands import Demand
 
@@ -73,6 +74,22 @@ def unpublished(matrix: Matrix, demands: Sequence[Demand]) -> Iterator[Fault]:
         else:
             continue
         yield fault(wanted, "unpublished", problem, _published(matrix, wanted) if wanted.pin else "")
+
+
+def unbuildable(matrix: Matrix, demands: Sequence[Demand]) -> Iterator[Fault]:
+    """The lines that leave only an sdist, on a platform where it does not build."""
+    target = matrix.target
+    for wanted in (d.wanted for d in demands if d.installs and d.negotiable and not d.wanted.url):
+        if target.platform in matrix.knowledge.packages.get(wanted.name, {}).get("no-build-on", ()):
+            axis = matrix.axis(wanted.name)
+            allowed = axis.mask(wanted.specifier) & axis.listed
+            wheels = axis.where(release.wheels and installs_on(release, target) for release in axis.releases)
+            if allowed and not allowed & wheels:
+                near = min(bits(wheels), key=lambda bit: abs(bit.bit_length() - allowed.bit_length()), default=0)
+                problem = (
+                    f"{wanted.name}{wanted.specifier} has no wheel for {target.platform}, and does not build there"
+                )
+                yield fault(wanted, "no-build", problem, axis.version(near) if near else None)
 
 
 def _is_stray(wanted: Wanted) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from mlpin.errors import MlpinError
@@ -22,12 +22,12 @@ def bounds_for(plan: Plan, versions: Versions, resolver: Resolver) -> dict[str, 
     goal = {name: version.partition("+")[0] for name, version in versions.items() if is_version(version)}
     bounds: dict[str, str] = {}
 
-    def add(more: Iterator[tuple[str, str]]) -> None:
+    def add(more: Iterable[tuple[str, str]]) -> None:
         for name, bound in more:
             bounds[name] = ",".join(filter(None, (bounds.get(name), bound)))
 
     add((d.wanted.name, d.wanted.specifier) for d in demands if d.origin.startswith("task ") and d.wanted.specifier)
-    add(iter(steering(plan.matrix, demands, {name: goal[name] for name in plan.versions if name in goal}).items()))
+    add(steering(plan.matrix, demands, {name: goal[name] for name in plan.versions if name in goal}).items())
     # What mlpin learnt on the way is unknown to the user's resolver.
     own = [demand for demand in demands if demand.origin not in ("mlpin", "another requirement")]
     job = replace(resolver.job(replace(plan, request=replace(plan.request, demands=own))), preferences={})
@@ -40,7 +40,7 @@ def bounds_for(plan: Plan, versions: Versions, resolver: Resolver) -> dict[str, 
             chosen = [name for name in errors[0].packages if name in astray][:1] or astray[:1]
             if not chosen:
                 raise MlpinError(f"constraints cannot avoid this: {errors[0].message}")
-        elif not (chosen := list(_drifted(plan, astray, picks, resolver.dated))):
+        elif not (chosen := _drifted(plan, astray, picks, resolver.dated)):
             return bounds
         add((name, _side(picks[name], goal[name]) + goal[name]) for name in chosen)
 
@@ -49,18 +49,12 @@ def _side(pick: str, goal: str) -> str:
     return "" if as_release(pick) == as_release(goal) else "<=" if as_release(goal) < as_release(pick) else ">="
 
 
-def _drifted(plan: Plan, astray: list[str], picks: Versions, dated: Mapping[str, str]) -> Iterator[str]:
-    """In an old project: what it names itself first, and then whatever has still left its major version."""
-    if not (plan.request.as_of or plan.request.era):
-        return
-    goal = {**dated, **plan.versions}
+def _drifted(plan: Plan, astray: list[str], picks: Versions, dated: Versions) -> list[str]:
+    """In an old project: what it names itself first, and then whatever else has still left its series."""
+    goal = {**dated, **plan.versions} if plan.request.as_of or plan.request.era else {}
     held = [name for name in astray if goal.get(name) and name not in SECURITY]
-    left = [name for name in held if _major(picks[name]) != _major(goal[name])]
+    left = [name for name in held if as_release(picks[name]).release[:2] != as_release(goal[name]).release[:2]]
     named = {demand.wanted.name for demand in plan.request.demands}
-    yield from [name for name in held if name in named and (name in left or not plan.matrix.is_indirect(name))] or left
-
-
-def _major(version: str) -> tuple[int, ...]:
-    """Before 1.0, a minor release may break anything. A year as the first number promises nothing."""
-    release = as_release(version)
-    return () if release.major > 2000 else (release.major,) if release.major else (0, release.minor)
+    # The matrix already speaks for the covered libraries.
+    outside = [name for name in left if not plan.matrix.axis(name).covered]
+    return [name for name in left if name in named] or outside

@@ -101,6 +101,7 @@ def _stack(inputs: Inputs, base: Request, knowledge: Knowledge, survey: Survey |
     request = replace(base, demands=own.demands, of_its_time=bool(code or base.era))
     matrix = Matrix(knowledge, target, Context(seen=asked.pins(own.demands)))
     faults = [*adapt.unpublished(matrix, own.demands), *(_tips(matrix, own.demands) if inputs.recipe.repair else ())]
+    faults += adapt.unbuildable(matrix, own.demands)
     faults += survey(matrix, _moved(request, faults).demands) if survey else ()
 
     def planned(on: Target) -> Stack:

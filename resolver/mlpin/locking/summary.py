@@ -18,7 +18,7 @@ from mlpin.matrix.verdict import findings, in_order
 from mlpin.matrix.wording import listed
 from mlpin.solver import demands as asked
 from mlpin.solver.guide import probes_of
-from mlpin.solver.plan import Plan
+from mlpin.solver.plan import PREBUILT, Plan
 from mlpin.solver.reasons import held_back
 
 
@@ -74,12 +74,20 @@ def judged(plan: Plan, versions: Versions, *, closed: bool) -> list[Finding]:
     context = replace(plan.matrix.context, seen=versions, builds={"torch": plan.build})
     matrix = Matrix(plan.matrix.knowledge, plan.request.target, context)
     struck = [conflict for conflict in matrix.broken(versions, closed=closed) if conflict.rule.evidence != "declared"]
+    wheels = _wheels(plan)
+    struck = [c for c in struck if PREBUILT not in c.rule.breaks or c.rule.packages[0] not in wheels]
     return findings(matrix, struck, versions, asked.places(plan.request.demands))
+
+
+def _wheels(plan: Plan) -> set[str]:
+    """The packages for which the user named a wheel, so that nothing is compiled to install them."""
+    return {demand.wanted.name for demand in plan.request.demands if ".whl" in demand.wanted.url}
 
 
 def _machine_warnings(plan: Plan, versions: Versions) -> list[Finding]:
     known = {name: version for name, version in versions.items() if version}
     found = hardware_findings(known, plan.request.target, plan.matrix.knowledge, None)
+    found = [f for f in found if "compile itself" not in f.message or _wheels(plan).isdisjoint(f.packages)]
     return [replace(finding, severity="warning") if finding.severity == "error" else finding for finding in found]
 
 
