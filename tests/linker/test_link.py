@@ -47,6 +47,7 @@ def test_a_missing_name_reads_like_a_colleague():
     [
         "try:\n    from lib import new\nexcept ImportError:\n    new = None",
         "try:\n    lib.new\nexcept AttributeError:\n    from lib import old",
+        "try:\n    from lib import new\nexcept ImportError:\n    from lib import old",
         "with suppress(ImportError):\n    from lib import new",
         "if TYPE_CHECKING:\n    from lib import new",
         "def f():\n    from lib import new",
@@ -81,6 +82,9 @@ def test_what_is_guarded_or_undecided_is_not_reported(text):
         ("if not is_extra_available():\n    from lib import new", {"lib": "<2.0", "extra": "absent"}),
         ("if sys.version_info >= (3, 12):\n    lib.new", {"lib": "<2.0", "python": ">=3.12"}),
         ("if nobody_knows() or is_lib_available():\n    lib.new", {"lib": "<2.0"}),
+        ("try:\n    from lib import new\nexcept ImportError:\n    from lib import older", {"lib": "<2.0"}),
+        ("import re\nif int(re.match(r'(\\d+)', lib.__version__).group(1)) - 1 > 0:\n    lib.old", {"lib": ">=3.0"}),
+        ("if [int(x) for x in lib.__version__.split('.')] >= [2, 0]:\n    lib.old", {"lib": ">=3.0"}),
         ("if not IS_NEW:\n    raise ImportError('too old')", {"lib": "<2.0"}),
         ("assert is_lib_version('<', '3'), 'too new'", {"lib": ">=3.0"}),
         ("from x import require_version\nfor r in ['lib>=2.0']:\n    require_version(r)", {"lib": "<2.0"}),

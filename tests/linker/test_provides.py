@@ -66,6 +66,7 @@ def has(files, dotted):
         (STUBBED, "float16", True),
         (STUBBED, "float8", False),
         (STUBBED, "uint16", None),
+        ({"__init__.py": "b = 1", "__init__.pyi": "def __getattr__(name): ..."}, "a", False),
         ({**STUBBED, "__init__.pyi": "def f[T]]"}, "float8", None),
         ("class A:\n    def m(self): ...\nclass B(A): ...", "B.m", True),
         ("class A:\n    def m(self): ...\nclass B(A): ...", "B.n", False),

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +21,7 @@ from mlpin.errors import InputError, unknown
 from mlpin.files import cache_dir
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.lab import audit, plan
+from mlpin.lab.derive_audit import Audit
 from mlpin.lab.narrow import narrow
 from mlpin.lab.predict import predict
 from mlpin.lab.probe import ProbeError
@@ -56,6 +59,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     search.set_defaults(action=_narrow)
 
     actions.add_parser("audit", help="list where rules and runs disagree").set_defaults(action=_audit)
+
+    drawn = actions.add_parser("precision", help="install derived errors drawn at random, and see whether they fail")
+    drawn.add_argument("--torch", nargs="+", required=True, metavar="VERSION", help="releases to use: 3 to 7 GB each")
+    drawn.add_argument("--count", type=int, default=100, help="default: 100")
+    drawn.add_argument("--seed", type=int, default=1)
+    drawn.add_argument("--skip", nargs="*", default=["vllm"], metavar="PACKAGE", help="leave out (default: vllm)")
+    drawn.set_defaults(action=_precision)
+
     for action in (sweep, one, search):
         action.add_argument("--keep-free", type=int, default=10, metavar="GB", help="stop at this much (default: 10)")
 
@@ -154,6 +165,19 @@ def _audit(knowledge: Knowledge, options: argparse.Namespace) -> int:
             f" and contradict {sum(one.is_false_alarm for one in passes)} of {len(passes)} passes"
         )
     return int(bool(wrong))
+
+
+def _precision(knowledge: Knowledge, options: argparse.Namespace) -> int:
+    verdicts: Counter[str] = Counter()
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="lab-", dir=cache_dir().absolute()) as folder:
+        trials = Audit(knowledge, Path(folder), options.torch, options.seed).trials(options.skip)
+        for trial in islice(trials, max(0, options.count)):
+            verdicts[trial.verdict] += 1
+            pins = " ".join(f"{name}=={version}" for name, version in trial.pins.items())
+            print(trial.verdict, trial.rule.id, pins, trial.last_line, sep="\t", flush=True)
+    print(", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common()))
+    return int("ran" in verdicts)
 
 
 def _heading(run: Run) -> str:

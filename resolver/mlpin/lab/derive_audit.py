@@ -1,16 +1,12 @@
-"""Measures the linker's precision: draws derived errors at random, installs each, and runs what should break.
-
-python -m mlpin.lab.derive_audit FOLDER --seed 1 --count 100 --torch 2.2.2 2.6.0 2.9.1
-"""
+"""Measures the linker's precision: draws derived errors at random, installs each, and runs what should break."""
 
 from __future__ import annotations
 
-import argparse
 import os
 import random
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -28,6 +24,9 @@ from mlpin.matrix.rule import ABSENT, Rule
 ATTEMPTS = 3
 """Pairs of releases to try for one rule, until one can be installed."""
 
+_COMPANY = ("setuptools", "numpy")
+"""What many releases take for granted."""
+
 _PROGRAM = """
 import gc, importlib, os, pathlib, runpy, sys, traceback
 runner, bytecode, entry = sys.argv[1:]
@@ -44,6 +43,8 @@ try:
         found()
     elif rest in (["TrainingArguments"], ["SFTConfig"]):
         found("out")
+    elif rest == ["Trainer"]:
+        found(importlib.import_module("torch").nn.Linear(1, 1))
 except BaseException:
     traceback.print_exc()
     os._exit(1)
@@ -71,7 +72,8 @@ def errors(knowledge: Knowledge, skip: Sequence[str]) -> dict[str, list[Rule]]:
 
 def _entry(knowledge: Knowledge, rule: Rule) -> str | None:
     main = knowledge.packages.get(rule.packages[0], {}).get("main", ())
-    return rule.breaks[0] if is_import(rule) else next((entry for entry in rule.breaks if entry in main), None)
+    named_first = sorted(rule.breaks, key=lambda entry: entry.rpartition(".")[2] not in rule.error)
+    return rule.breaks[0] if is_import(rule) else next((entry for entry in named_first if entry in main), None)
 
 
 def shows(error: str, output: str) -> bool:
@@ -119,7 +121,7 @@ class Audit:
             return None
         own, absent = self.random.choice(releases), [name for name in others if rule.when[name] == ABSENT]
         terms = {"torch": "*"} | {name: rule.when[name] for name in others if name not in absent}
-        chosen = {name: self._nearest(name, term, own.date, 5 if name in others else 1) for name, term in terms.items()}
+        chosen = {name: self._nearest(name, term, own.date, 1 if term == "*" else 5) for name, term in terms.items()}
         moved = {name: release for name, release in chosen.items() if release}
         if len(moved) < len(chosen):
             return None
@@ -129,12 +131,13 @@ class Audit:
             return None
         box = Sandbox.create(self.folder / f"torch-{pins['torch']}", python)
         freeze = self._resolve(box, pins, own.date, max(release.date for release in (own, *moved.values())))
-        box.sync({name: version for name, version in freeze.items() if name not in absent})
-        words = [box.python, "-c", _PROGRAM, RUNNER, self.folder / "bytecode", _entry(self.knowledge, rule) or ""]
-        done = run_process(words, cwd=box.root, env={**os.environ, "HF_HUB_OFFLINE": "1"}, seconds=600)  # type: ignore[arg-type]
+        installed = {name: version for name, version in freeze.items() if name not in absent}
+        box.sync(installed)
+        entry = _entry(self.knowledge, rule) or ""
+        words: list[str | Path] = [box.python, "-c", _PROGRAM, RUNNER, self.folder / "bytecode", entry]
+        done = run_process(words, cwd=box.root, env={**os.environ, "HF_HUB_OFFLINE": "1"}, seconds=600)
         verdict = "ran" if done.code == 0 else "as predicted" if shows(rule.error, done.output) else "other error"
         if verdict == "other error":
-            installed = {name: version for name, version in freeze.items() if name not in absent}
             target = Target(python=python, machines=(Machine(platform="linux"),), torch_backend="pypi")
             matrix = Matrix(self.knowledge, target, Context(seen=installed))
             struck = (conflict.rule for conflict in matrix.broken(installed, closed=True))
@@ -146,34 +149,10 @@ class Audit:
         """The first answer is left in a file, from which uv takes its preferences for the second."""
         wanted = [f"{name}=={version}" for name, version in pins.items()]
         kept = ("--output-file", str(box.file([], "kept.txt")), "--only-binary", ":all:")
-        torch_day = self._releases("torch", f"=={pins['torch']}")[0].date
-        try:
-            box.resolve([wanted[0], f"torch=={pins['torch']}"], *kept, *_until(max(own_day, torch_day)))
-        except InstallError:
-            box.file([], "kept.txt")
-        return box.resolve([*wanted, "setuptools", "numpy"], *kept, *_until(last_day))
+        with suppress(InstallError):  # its contemporaries may have no wheels for this Python
+            box.resolve([wanted[0], *_COMPANY], *kept, *_until(own_day))
+        return box.resolve([*wanted, *_COMPANY], *kept, *_until(last_day))
 
 
 def _until(day: str) -> tuple[str, str]:
     return "--exclude-newer", str(date.fromisoformat(day) + timedelta(days=2))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="where to keep the environments")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--torch", nargs="+", required=True, help="the torch releases to install: 3 to 7 GB each")
-    parser.add_argument("--skip", nargs="*", default=["vllm"], help="packages to leave out")
-    options = parser.parse_args()
-    audit = Audit(Knowledge(), options.folder.absolute(), options.torch, options.seed)
-    verdicts: Counter[str] = Counter()
-    for _, trial in zip(range(options.count), audit.trials(options.skip), strict=False):
-        verdicts[trial.verdict] += 1
-        pins = " ".join(f"{name}=={version}" for name, version in trial.pins.items())
-        print(trial.verdict, trial.rule.id, pins, trial.last_line, sep="\t", flush=True)
-    print(", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common()))
-
-
-if __name__ == "__main__":
-    main()

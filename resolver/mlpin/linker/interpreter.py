@@ -15,8 +15,8 @@ from typing import Any
 from mlpin.linker import lookup, values
 from mlpin.linker.release import Release
 from mlpin.linker.space import Undecided, World
-from mlpin.linker.uses import bound, dotted, imported
-from mlpin.linker.values import UNKNOWN, Named, Raised, apply, plain, truth
+from mlpin.linker.uses import CAN_IMPORT, bound, dotted, imported, wanted_by
+from mlpin.linker.values import UNKNOWN, Named, Raised, apply, items_of, plain, truth
 
 MAX_STEPS = 20_000
 MAX_LINES = 150
@@ -96,10 +96,10 @@ class Interpreter:
             case ast.FunctionDef():
                 scope.names[node.name] = _Function(node, Scope(scope.release, scope.module))
             case ast.Import() | ast.ImportFrom():
-                for name, target_name in imported(node, scope.release.package_of(scope.module)):
-                    if watched:
-                        self._try_import(node, target_name)
-                    scope.names[name] = Named(target_name)
+                package = scope.release.package_of(scope.module)
+                if watched and not all(self._can_import(*each) for each in wanted_by(node, package)):
+                    raise Raised("ImportError")
+                scope.names.update({name: Named(full) for name, full in imported(node, package)})
             case ast.Try():
                 self._try(node, scope, watched)
             case ast.For():
@@ -128,14 +128,14 @@ class Interpreter:
         else:
             raise Undecided
 
-    def _try_import(self, node: ast.Import | ast.ImportFrom, target: str) -> None:
-        if target.startswith(("importlib", "packaging")):
-            return
-        package = self.world.space.owner(target)
-        if package is None or (isinstance(node, ast.Import) and any("." in each.name for each in node.names)):
+    def _can_import(self, module: str, name: str = "") -> bool:
+        if module.startswith(("importlib", "packaging")):
+            return True
+        if (package := self.world.space.owner(module)) is None:
             raise Undecided
-        if not self.world.has(package) or isinstance(lookup.find(self.world, target, follow=False), lookup.Missing):
-            raise Raised("ImportError")
+        if not self.world.has(package) or lookup.missing_module(self.world, module):
+            return False
+        return not name or isinstance(lookup.find(self.world, f"{module}.{name}", follow=False), lookup.Place)
 
     def _try(self, node: ast.Try, scope: Scope, watched: bool) -> None:
         try:
@@ -149,9 +149,7 @@ class Interpreter:
         return self.run([*node.orelse, *node.finalbody], scope, watched)
 
     def _loop(self, node: ast.For, scope: Scope, watched: bool) -> None:
-        if not isinstance(items := self.value(node.iter, scope), list | tuple):
-            raise Undecided
-        for item in items:
+        for item in items_of(self.value(node.iter, scope)):
             self._assign(node.target, item, scope)
             try:
                 self.run(node.body, scope, watched)
@@ -163,11 +161,8 @@ class Interpreter:
         self.run(node.orelse, scope, watched)
 
     def _comprehension(self, element: ast.expr, loop: ast.comprehension, scope: Scope) -> list[Any]:
-        items = self.value(loop.iter, scope)
-        if not isinstance(items, list | tuple):
-            raise Undecided
         inner, found = Scope(scope.release, scope.module, dict(scope.names)), []
-        for item in items:
+        for item in items_of(self.value(loop.iter, scope)):
             self._assign(loop.target, item, inner)
             if all(self.test(test, inner) for test in loop.ifs):
                 found.append(self.value(element, inner))
@@ -176,12 +171,11 @@ class Interpreter:
     def _display(self, node: ast.Tuple | ast.List | ast.Set, scope: Scope) -> Any:
         items: list[Any] = []
         for item in node.elts:
-            if not isinstance(item, ast.Starred):
-                items.append(self._or_unknown(item, scope))
-            elif isinstance(spread := self.value(item.value, scope), list | tuple):
-                items += spread
-            else:
-                raise Undecided
+            items += (
+                items_of(self.value(item.value, scope))
+                if isinstance(item, ast.Starred)
+                else [self._or_unknown(item, scope)]
+            )
         if isinstance(node, ast.Set):
             return apply(lambda *members: set(members), *map(plain, items))
         return tuple(items) if isinstance(node, ast.Tuple) else items
@@ -208,6 +202,10 @@ class Interpreter:
                 return self._call(node, scope)
             case ast.UnaryOp(op=ast.Not()):
                 return not self.test(node.operand, scope)
+            case ast.UnaryOp(op=ast.USub()):
+                return apply(operator.neg, plain(self.value(node.operand, scope)))
+            case ast.BinOp(op=ast.Sub()):
+                return apply(operator.sub, *(plain(self.value(side, scope)) for side in (node.left, node.right)))
             case ast.BoolOp():
                 return self._either(node, scope)
             case ast.IfExp():
@@ -315,6 +313,8 @@ class Interpreter:
     def _call(self, node: ast.Call, scope: Scope) -> Any:
         if any(isinstance(each, ast.Starred) for each in node.args) or not all(each.arg for each in node.keywords):
             raise Undecided
+        if dotted(node.func) == CAN_IMPORT:
+            return self._can_import(*(self.value(each, scope) for each in node.args))
         if isinstance(node.func, ast.Attribute):
             owner = self.value(node.func.value, scope)
             if not isinstance(owner, Named):

@@ -10,7 +10,7 @@ from functools import cached_property
 from mlpin.linker.declared import Declarations
 from mlpin.linker.guards import Guards
 from mlpin.linker.needs import Failure, Fault, Needs, override
-from mlpin.linker.reach import Graph, Node, helpers_of
+from mlpin.linker.reach import Graph, Node
 from mlpin.linker.release import Release
 from mlpin.linker.space import PYTHON, Cube, Space, both, top_modules
 from mlpin.linker.uses import Guard, Use
@@ -147,18 +147,14 @@ class Linker:
     def _placeholders(self) -> Iterator[Break]:
         """A lazy package swaps in a placeholder when it finds a dependency too old."""
         for entry in self.main:
-            *_, (module, name) = self.release.definition(entry)
-            summary = self.release.summary(module)
-            asking, guard = self.graph.placeholder_guard(entry)
-            tests = [(asking, *test) for test in guard]
-            tests += [(helpers_of(entry), *test) for test in summary.lazy_guards.get(name, ())] if summary else []
-            for where, test, wanted in tests:
-                for cube in self.guards.outcomes(where, test).get(not wanted, []):
+            module, guard = self.graph.placeholder_guard(entry)
+            for test, wanted in guard:
+                for cube in self.guards.outcomes(module, test).get(not wanted, []):
                     for package in (package for package in cube if f"is_{package}_" in test):
                         label = "PyTorch" if package == "torch" else package
-                        error = f"ImportError: {name} requires the {label} library but it was not found"
-                        if failure := _floor(self.space, cube, package, f"{error} in your environment."):
-                            yield Break(failure, failure.cube, (entry,), self.release.modules[where])
+                        error = f"ImportError: {entry.rpartition('.')[2]} requires the {label} library but it was not"
+                        if failure := _floor(self.space, cube, package, f"{error} found in your environment."):
+                            yield Break(failure, failure.cube, (entry,), self.release.modules[module])
 
     def _overrides(self, entries: Sequence[str]) -> Iterator[Break]:
         for entry in entries:

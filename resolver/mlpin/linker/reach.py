@@ -19,11 +19,6 @@ _NEEDS_TORCH = re.compile(r"\.modeling_(?!tf_|flax_)\w+\.\w+$")
 """`define_import_structure` infers a file's backend from its name."""
 
 
-def helpers_of(dotted: str) -> str:
-    """Where a Hugging Face package keeps the tests behind its backends."""
-    return f"{dotted.partition('.')[0]}.utils.import_utils"
-
-
 class Node(NamedTuple):
     module: str
     function: str = ""
@@ -151,7 +146,7 @@ class Graph:
                 if summary and not test[1] and shape.startswith("~"):
                     test = module, summary.lazy_guards.get(name, ())
                     if summary.gathers and _NEEDS_TORCH.search(shape):
-                        test = helpers_of(module), (("is_torch_available()", True),)
+                        test = f"{module.partition('.')[0]}.utils.import_utils", (("is_torch_available()", True),)
                 if shape.startswith("="):
                     break  # a plain re-export was loaded with its module, under that module's own guards
             self._loads[kind, target] = [(node, *test) for node, test in found.items()]

@@ -146,8 +146,11 @@ class Release:
         table = dict.fromkeys((name for name in stub.names if "." not in name), "") if stub else {}
         if summary is None:
             return {**table, MODULE: CLOSED if self.modules[module] == "/" else OPAQUE}
-        # A stub outside the top module may describe what a binary puts there later, as `numpy.dtypes` does.
-        serves_any = summary.serves_any or bool(stub and (stub.serves_any or "." in module))
+        # A stub that says far more than its module describes what a binary puts there, as with `numpy.dtypes`.
+        is_filled_later = "." in module and len(table.keys() - summary.names.keys()) > len(summary.names)
+        # An incomplete stub matters only where it would have stood in for names made at run time.
+        is_vague = bool(stub and stub.serves_any and (summary.dynamic or not stub.names))
+        serves_any = summary.serves_any or is_vague or is_filled_later
         is_open, stubbed = serves_any, bool(stub)
         for star in summary.stars:
             names, source = self.table(star), self.summary(star)

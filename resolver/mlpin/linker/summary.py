@@ -11,7 +11,7 @@ from mlpin.linker import shapes
 from mlpin.linker.outline import outline, statement
 from mlpin.linker.uses import Function, Guard, Use, Walker, branches, dotted, for_type_checkers, imported
 
-FORMAT = 1
+FORMAT = 2
 """Raise this when a summary of the same text would differ, so that cached ones are made again."""
 
 Span = tuple[int, int]
@@ -44,7 +44,7 @@ class Summary(NamedTuple):
     gathers: str | None
     """The package, all of whose files' `__all__` it offers lazily."""
     lazy_guards: dict[str, Guard]
-    """When a lazy name or class is the real thing, and not a placeholder."""
+    """When a lazy name is the real thing, and not a placeholder."""
     uses: list[Use]
     spans: dict[str, list[Span]]
     """The top-level statements that bind each name, and the lines of each `Class.method`."""
@@ -231,10 +231,6 @@ class _Reader:
         for method in node.body:
             if isinstance(method, Function):
                 self.spans.setdefault(f"{node.name}.{method.name}", [_span(method)])
-        for call in node.decorator_list:
-            if isinstance(call, ast.Call) and dotted(call.func) == "requires":
-                backends = filter(str.isidentifier, _strings(call))
-                self.lazy_guards[node.name] = tuple((f"is_{name}_available()", True) for name in backends)
 
     def _gathers(self) -> str | None:
         match = re.search(r"define_import_structure\((?:_file\)|[^\n]*prefix=\"(\w+)\")", self.text)

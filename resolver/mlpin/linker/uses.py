@@ -12,13 +12,18 @@ Guard = tuple[tuple[str, bool], ...]
 """Tests, as source text, each with the outcome that leads here."""
 
 CAUGHT: Guard = (("", True),)
-"""A failure here is handled, or this runs only after one."""
+"""A failure here is handled, or this runs only after one that cannot be foreseen."""
 SOMETIMES: Guard = (("...", True),)
 """The body of a loop, a lambda or a `case`."""
+
+CAN_IMPORT = "__is_available__"
+"""Stands in a test for whether a module, or a name in it, can be imported."""
 
 Kind = Literal["import", "from", "attribute", "keyword", "override", "call", "check"]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
+_WITH_BLOCKS = (ast.Try, ast.With, ast.AsyncWith, ast.For, ast.AsyncFor, ast.While, ast.Match)
+_NAMING = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler)
 _CHECKER = re.compile(r"(^|\.)(require_version\w*|check_min_version|dep_version_check)$")
 _CATCHES = re.compile(r"Exception|(Import|ModuleNotFound|Attribute|Type|Value)Error")
 
@@ -62,6 +67,13 @@ def imported(node: ast.Import | ast.ImportFrom, package: str) -> Iterator[tuple[
             yield (alias.asname, alias.name) if alias.asname else (top, top)
 
 
+def wanted_by(node: ast.Import | ast.ImportFrom, package: str) -> list[tuple[str, str]]:
+    """Each module that `node` imports, with the name that it takes from it, if any."""
+    if isinstance(node, ast.Import):
+        return [(alias.name, "") for alias in node.names]
+    return [(absolute(node, package), alias.name.strip("*")) for alias in node.names]
+
+
 def for_type_checkers(test: ast.expr) -> bool:
     first = test.values[0] if isinstance(test, ast.BoolOp) else test
     return (dotted(first) or "").endswith("TYPE_CHECKING")
@@ -70,14 +82,22 @@ def for_type_checkers(test: ast.expr) -> bool:
 def bound(nodes: Iterable[ast.AST]) -> set[str]:
     """Every name that is assigned, defined, imported or deleted anywhere in `nodes`."""
     names = set()
-    for node in (inner for outer in nodes for inner in ast.walk(outer)):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            names.add(node.id)
-        elif isinstance(node, ast.arg):
+    waiting: list[object] = list(nodes)
+    for node in waiting:  # several times quicker than ast.walk
+        if isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load):
+                names.add(node.id)
+            continue
+        if isinstance(node, list):
+            waiting += node
+        if not isinstance(node, ast.AST) or type(node) is ast.Constant:
+            continue
+        waiting += [getattr(node, field, None) for field in node._fields]
+        if isinstance(node, ast.arg):
             names.add(node.arg)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, Function | ast.ClassDef | ast.ExceptHandler) and node.name:
+        elif isinstance(node, _NAMING) and node.name:
             names.add(node.name)
     return names
 
@@ -110,14 +130,20 @@ def _try_branches(node: ast.Try, guard: Guard) -> Iterator[tuple[Sequence[ast.st
             return
     catches = any(handler.type is None or _CATCHES.search(ast.unparse(handler.type)) for handler in node.handlers)
     yield [*node.body, *node.orelse], guard + (CAUGHT if catches else ())
-    yield from ((handler.body, guard + CAUGHT) for handler in node.handlers)
+    fallback = CAUGHT
+    match node.body, node.handlers:
+        case [ast.Import() | ast.ImportFrom(level=0) as tried], [ast.ExceptHandler(type=kind)]:
+            if kind is None or re.search("Exception|ImportError", ast.unparse(kind)):
+                fallback = ((" and ".join(f"{CAN_IMPORT}{each!r}" for each in wanted_by(tried, "")), False),)
+    yield from ((handler.body, guard + fallback) for handler in node.handlers)
     yield node.finalbody, guard
 
 
 def _leaves(nodes: Iterable[ast.stmt]) -> bool:
     return any(
         isinstance(node, ast.Return | ast.Continue | ast.Break)
-        or any(_leaves(block) for block, _ in branches(node, ()))
+        or (isinstance(node, ast.If) and (_leaves(node.body) or _leaves(node.orelse)))
+        or (isinstance(node, _WITH_BLOCKS) and any(_leaves(block) for block, _ in branches(node, ())))
         for node in nodes
     )
 
@@ -253,7 +279,13 @@ class Walker:
                 self._compound(node, guard)
 
     def _compound(self, node: ast.AST, guard: Guard) -> None:
-        if isinstance(node, ast.BoolOp):
+        if isinstance(node, ast.Attribute):
+            self._expressions([node.value], guard)
+        elif isinstance(node, ast.Call):
+            self._expressions([node.func, *node.args, *(keyword.value for keyword in node.keywords)], guard)
+            if target := self.resolve(node.func):
+                self._call(node, target, guard)
+        elif isinstance(node, ast.BoolOp):
             for value in node.values:
                 self._expressions([value], guard)
                 guard = (*guard, (ast.unparse(value), isinstance(node.op, ast.And)))
@@ -270,8 +302,6 @@ class Walker:
                 self.aliases, self._bound_under = outer
         else:
             self._expressions(ast.iter_child_nodes(node), guard)
-            if isinstance(node, ast.Call) and (target := self.resolve(node.func)):
-                self._call(node, target, guard)
 
     def _call(self, node: ast.Call, target: str, guard: Guard) -> None:
         if self._in_function:

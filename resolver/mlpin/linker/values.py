@@ -32,6 +32,10 @@ class Varying:
     values: tuple[Any, ...]
 
 
+class _TorchVersion(str):
+    """Text that compares as a version."""
+
+
 class Raised(Exception):
     """The code under study raises."""
 
@@ -43,10 +47,10 @@ UNKNOWN: Any = object()
 MAX_TEXT = 10_000
 
 _parse = lru_cache(4096)(Version)
-_PLAIN = (str, int, float, tuple, list, set, frozenset, dict, Version, SpecifierSet, Requirement, type(None))
+_PLAIN = (str, int, float, tuple, list, set, frozenset, dict, Version, SpecifierSet, Requirement, re.Match, type(None))
 _METHODS = frozenset(
     {"split", "rsplit", "partition", "upper", "lower", "strip", "replace", "join", "startswith", "endswith"}
-    | {"get", "keys", "union", "contains"}
+    | {"get", "keys", "union", "contains", "group", "groups"}
 )
 _PROPERTIES = frozenset({"major", "minor", "micro", "release", "base_version", "public", "is_devrelease", "specifier"})
 _PROBES = ("importlib.util.find_spec", "importlib.metadata.version", "importlib.metadata.metadata")
@@ -57,6 +61,8 @@ _PURE: dict[str, Callable[..., Any]] = {
     "pkg_resources.parse_version": _parse,
     "packaging.specifiers.SpecifierSet": SpecifierSet,
     "packaging.requirements.Requirement": Requirement,
+    "re.match": lambda pattern, text: re.match(pattern, _short(text)),
+    "re.search": lambda pattern, text: re.search(pattern, _short(text)),
     "json.loads": json.loads,
     "os.getenv": lambda _, default=None: default,  # the environment is taken to be as shipped
     "os.environ.get": lambda _, default=None: default,
@@ -90,9 +96,16 @@ def _attempt(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return UNKNOWN
     try:
         value = function(*arguments)
-    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, re.error):
         return UNKNOWN
     return UNKNOWN if isinstance(value, str | list | tuple) and len(value) > MAX_TEXT else value
+
+
+def _short(text: str) -> str:
+    """On text as short as a version, no pattern takes long."""
+    if len(text) > 20:
+        raise ValueError(text)
+    return text
 
 
 def _settled(value: Any) -> Any:
@@ -116,6 +129,15 @@ def truth(world: World, value: Any) -> bool:
     if (answer := world.pick(value.package, masks.items(), None)) is None:
         raise Undecided
     return answer
+
+
+def items_of(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return list(value)
+    rows = value.values if isinstance(value, Varying) else ()
+    if not rows or not all(isinstance(row, list | tuple) and len(row) == len(rows[0]) for row in rows):
+        raise Undecided
+    return [Varying(value.package, column) for column in zip(*rows, strict=True)]
 
 
 def attribute(value: Any, name: str) -> Any:
@@ -144,13 +166,13 @@ def constant(world: World, dotted: str) -> Any:
     if name not in ("__version__", "version.__version__") or not (package := world.space.owner(top)):
         return None
     version = version_of(world, package)
-    return apply(_parse, version) if dotted == "torch.__version__" else version
+    return apply(_TorchVersion, version) if dotted == "torch.__version__" else version
 
 
 def comparable(left: Any, right: Any) -> tuple[Any, Any]:
     """`torch.__version__` compares with text and tuples as a version does."""
-    if isinstance(left, Version) and isinstance(right, str | tuple):
-        return left, _parse(right if isinstance(right, str) else ".".join(map(str, right)))
+    if isinstance(left, _TorchVersion) and isinstance(right, str | tuple):
+        return _parse(left), _parse(right if isinstance(right, str) else ".".join(map(str, right)))
     return left, right
 
 
