@@ -159,3 +159,8 @@ def test_versions_stand_in_for_a_context_that_the_traceback_does_not_show():
 @pytest.mark.parametrize("transformers", ["4.40.0", "5.2.0"])
 def test_a_slip_in_the_users_own_line_is_not_blamed_on_versions(source, error, transformers):
     assert first(USER.format(source) + error, transformers=transformers, torch="2.3.0") is None
+
+
+def test_a_package_that_an_uncovered_one_imports_only_needs_installing():
+    cause = first(LIBRARY.format("swarms/models/serve.py") + "ModuleNotFoundError: No module named 'vllm'")
+    assert (cause.kind, cause.packages) == ("usage", ("swarms", "vllm"))

@@ -25,7 +25,7 @@ def not_installed(failure: Failure, knowledge: Knowledge, scene: Scene) -> Itera
     elsewhere = name in scene.versions
     yield Cause(
         id="not-installed",
-        kind="version" if importer and not elsewhere else "usage",
+        kind="version" if importer in knowledge.packages and not elsewhere else "usage",
         packages=(importer, name) if importer else (name,),
         message=f"{name} is not installed in the interpreter that ran this",
         why=f"{importer} imports it." if importer else "",
