@@ -1,6 +1,9 @@
 """Source-only packages, repositories, folders and addresses, each installed with real pip."""
 
+import ensurepip
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +13,7 @@ from loopback import LoopbackIndex
 from mlpin.files import parse_toml
 from mlpin.solver.addresses import public
 from mlpin.solver.plan import PREBUILT
+from mlpin.solver.uv import run_uv
 from sources import PYTHON, buildable, commit, installed, write
 from torch_mirror import TorchMirror
 from world import ids
@@ -106,6 +110,16 @@ def test_repositories_folders_and_archives_install_as_printed(world, tmp_path, o
     assert offline_check(world, *options)[0] == world.json("check", answer["lock"])[0] == 0
     world.file("requirements.in", lines[0], "./mine", *lines[2:])
     assert offline_check(world, *options)[0] == 1
+
+
+def test_the_pip_that_comes_with_python_takes_a_package_that_is_needed_with_and_without_an_extra(world):
+    rows = json.loads((path := world.root / "derived/releases/rl.json").read_text())
+    path.write_text(json.dumps({**rows, "requires": [*rows["requires"], ["hub", "", ["http"], "", "", "*"]]}))
+    world.index.add("rl", "2.0", requires=["core>=2", "hub[http]"])
+    assert world.lock("rl", python=PYTHON)[0] == world.json("check", LOCK)[0] == offline_check(world)[0] == 0
+    for bundled in Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"):  # Debian's Python has none
+        subprocess.run([sys.executable, bundled / "pip", "install", "--dry-run", "-I", "-r", LOCK], check=True)
+    run_uv("pip", "install", "--dry-run", "--target", "site", "-r", LOCK, "-i", world.index.url).check_returncode()
 
 
 def test_a_folder_with_spaces_and_a_lock_elsewhere(world):

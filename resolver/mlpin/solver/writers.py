@@ -23,7 +23,7 @@ class Lock:
     """One that does not come from an index also has the `words` that ask pip for it."""
     reasons: Mapping[str, str]
     extras: Mapping[str, Collection[str]]
-    """Those that other packages ask for. Without them, an old pip takes `fsspec[http]` to be unpinned."""
+    """Those that other packages ask for. pip before 23.3 wants a hashed line for both `fsspec` and `fsspec[http]`."""
     index_options: Sequence[str] = ()
 
 
@@ -31,10 +31,12 @@ def requirements_text(lock: Lock) -> str:
     lines = [*_comments(lock), ""]
     lines += [f"{option} {public(value)}" for option, _, value in (word.partition("=") for word in lock.index_options)]
     for name, entry in sorted(lock.entries.items()):
-        line = " ".join(entry["words"]) if "words" in entry else f"{name}{_extras(lock, name)}=={entry['version']}"
+        line = " ".join(entry["words"]) if "words" in entry else f"{name}=={entry['version']}"
         hashes = [] if lock.header.recipe.no_hashes else _hashes(name, entry)
         lines.append(" \\\n    --hash=".join([line, *hashes]))
         lines += [f"    # {_plain(lock.reasons[name])}"] if name in lock.reasons else []
+        if hashes and "words" not in entry and (extras := ",".join(sorted(lock.extras.get(name, ())))):
+            lines.append(" \\\n    --hash=".join([f"{name}[{extras}]=={entry['version']}", *hashes]))
     return "\n".join(lines) + "\n"
 
 
@@ -76,10 +78,6 @@ def pylock_text(lock: Lock, python: str, marker: str) -> str:
         "tool": {"mlpin": {"format": FORMAT, "record": _record(lock)}},
     }
     return "\n".join([*_comments(lock)[:-1], "", tomlkit.dumps(document)])
-
-
-def _extras(lock: Lock, name: str) -> str:
-    return f"[{','.join(sorted(lock.extras[name]))}]" if lock.extras.get(name) else ""
 
 
 def _hashes(name: str, entry: Entry) -> list[str]:
