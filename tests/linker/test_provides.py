@@ -62,6 +62,7 @@ def has(files, dotted):
         (GATHERED, "Hidden", False),
         (SERVED, "A", None),
         (SERVED, "gone", False),
+        (SERVED + "    for name in others: ...", "gone", False),
         ("def __getattr__(name):\n    return getattr(other, name)", "a", None),
         (STUBBED, "float16", True),
         (STUBBED, "float8", False),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mlpin.linker import shapes
 from mlpin.linker.outline import outline, statement
-from mlpin.linker.uses import Function, Guard, Use, Walker, branches, dotted, for_type_checkers, imported
+from mlpin.linker.uses import Function, Guard, Use, Walker, bound, branches, dotted, for_type_checkers, imported
 
 FORMAT = 2
 """Raise this when a summary of the same text would differ, so that cached ones are made again."""
@@ -259,12 +259,12 @@ class _Reader:
         for node in ast.walk(function):
             if isinstance(node, ast.If) and any(isinstance(n, ast.Return) for s in node.body for n in ast.walk(s)):
                 deciding.append(node.test)
-        served = []
+        served, outer = [], self.names.keys() - bound([function])
         for part in (inner for outer in deciding for inner in ast.walk(outer)):
             if isinstance(part, ast.Call):
                 if part.args and not (dotted(part.func) or "").endswith(".get"):
                     return None
-            elif isinstance(part, ast.Name) and part.id in self.names and not part.id.endswith("_available"):
+            elif isinstance(part, ast.Name) and part.id in outer and not part.id.endswith("_available"):
                 values = self.values.get(part.id, [])
                 if not values or not isinstance(values[0], ast.Dict | ast.Set | ast.List | ast.Tuple):
                     return None
