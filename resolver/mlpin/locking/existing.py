@@ -7,8 +7,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlpin.checking.judge import judge
-from mlpin.checking.subject import for_tasks, of_files
 from mlpin.errors import InputError, Location
 from mlpin.inputs.model import Dependencies, Selection, Settings
 from mlpin.inputs.requirement import parse_requirement
@@ -43,6 +41,7 @@ class Existing:
 
     def standing(self, inputs: Inputs, target: Target, settings: Settings, knowledge: Knowledge) -> LockResult:
         """Stale if its inputs have changed or the matrix now forbids it. Newer releases alone change nothing."""
+
         found = self._judged(inputs, target, settings, knowledge)
         if inputs.digest(target, settings, self.header.linked_on) != self.header.digest:
             found.insert(0, self._stale("the lock no longer matches its inputs or its target"))

@@ -10,6 +10,7 @@ from typing import Any
 
 from mlpin.errors import Location, unknown
 from mlpin.files import knowledge_dir, own_dir, parse_toml
+from mlpin.matrix.axis import Axis
 from mlpin.matrix.catalog import Catalog
 from mlpin.matrix.rule import Rule, read_rule
 from mlpin.matrix.run import Run, read_run
@@ -22,6 +23,7 @@ class Knowledge:
         self.own_rules = tuple(own_rules)
         self._own_tasks = {task.name: task for task in own_tasks}
         self._catalogs: dict[str, Catalog] = {}
+        self._axes: dict[str, Axis] = {}
         self._rules: dict[str, list[Rule]] = {}
 
     @cached_property
@@ -40,6 +42,13 @@ class Knowledge:
             data = package in self.packages and self.json(f"derived/releases/{package}.json")
             self._catalogs[package] = Catalog.from_dict(data) if data else Catalog((), ())
         return self._catalogs[package]
+
+    def axis(self, package: str, seen: str = "") -> Axis:
+        """The package's releases, with a place for `seen` if the catalog lacks it."""
+        if package not in self._axes:
+            self._axes[package] = Axis(self.catalog(package).releases)
+        axis = self._axes[package]
+        return Axis(axis.releases, [seen]) if seen and axis.bit(seen) == axis.unknown else axis
 
     def rules(self, package: str) -> list[Rule]:
         """The rules under which `package` breaks: the user's, the curated, then the derived."""
@@ -70,8 +79,9 @@ class Knowledge:
 
     def runs(self, python: str = "*") -> list[Run]:
         """The shipped runs, then those that the user recorded in their project."""
-        roots = (self.root, own_dir())
-        return [read_run(path) for root in roots for path in sorted(root.glob(f"runs/{python}/[!.]*.json"))]
+        pattern = f"runs/{python}/[!.]*.json"
+        shipped = (Run.from_dict(json.loads(path.read_bytes())) for path in sorted(self.root.glob(pattern), key=str))
+        return [*shipped, *map(read_run, sorted(own_dir().glob(pattern)))]
 
     def toml(self, name: str) -> dict[str, Any]:
         return parse_toml((self.root / name).read_text(encoding="utf-8"), name)

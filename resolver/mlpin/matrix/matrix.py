@@ -89,8 +89,7 @@ class Matrix:
 
     def axis(self, package: str) -> Axis:
         if package not in self._axes:
-            seen = self.context.seen.get(package)
-            self._axes[package] = Axis(self.knowledge.catalog(package).releases, [seen] if seen else [])
+            self._axes[package] = self.knowledge.axis(package, self.context.seen.get(package, ""))
         return self._axes[package]
 
     def is_indirect(self, package: str) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mlpin.checking.run import CheckResult
 from mlpin.errors import Location
 from mlpin.matrix.finding import Finding
 from mlpin.report.redact import redact
+
+if TYPE_CHECKING:
+    from mlpin.checking.run import CheckResult
 
 
 def finding_data(finding: Finding) -> dict[str, Any]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from mlpin.checking.judge import Verdict
 from mlpin.inputs.model import Skipped
 from mlpin.machine.model import PYTORCH_INDEX
 from mlpin.machine.target import describe
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.wording import listed
 from mlpin.report.style import clean, command, paint, paragraph, wrap
+
+if TYPE_CHECKING:
+    from mlpin.checking.judge import Verdict
 
 INDENT = 9
 EVIDENCE = {

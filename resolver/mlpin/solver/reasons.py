@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mlpin.matrix.axis import bits
-from mlpin.matrix.matrix import Versions
+from mlpin.matrix.matrix import Conflict, Versions
 from mlpin.matrix.verdict import describe
 from mlpin.solver.plan import Plan
 
@@ -32,18 +32,19 @@ def _reason(plan: Plan, versions: Versions, name: str, newer: int) -> str:
         following = next(bits(newer))
         conflict = next(conflict for conflict in obstacles if conflict.masks[name] & following)
         return describe(matrix, conflict, {name: axis.version(following)}, "error").message
-    trial = {**versions, name: axis.version(1 << runnable.bit_length() - 1)}
-    struck = [conflict for conflict in matrix.broken(trial, closed=True) if name in conflict.masks]
+    newest = 1 << runnable.bit_length() - 1
+    trial = {**versions, name: axis.version(newest)}
     before = {conflict.rule.id for conflict in matrix.broken(versions, closed=True)}
+    struck = [c for c in matrix.broken(trial, closed=True) if name in c.masks and c.rule.id not in before]
 
-    def is_real(other: str) -> bool:  # a newer release may well need newer libraries, which is no reason
-        return other == name or not matrix.is_indirect(other)
+    def is_reason(conflict: Conflict) -> bool:
+        """A newer release may well need newer libraries. That counts only where they cannot be had."""
+        others = conflict.masks.keys() - {name}
+        follows = conflict.rule.evidence == "declared" and all(map(matrix.is_indirect, others))
+        return not follows or any(not plan.allowed.get(other, -1) & ~conflict.masks[other] for other in others)
 
-    real = [
-        c for c in struck if c.rule.id not in before and (c.rule.evidence != "declared" or all(map(is_real, c.masks)))
-    ]
-    if real:
-        conflict = min(real, key=lambda conflict: not conflict.fatal)
+    if reasons := [c for c in struck if is_reason(c) or next(iter(c.masks)) != name]:
+        conflict = min(reasons, key=lambda conflict: not conflict.fatal)
         return describe(matrix, conflict, {other: trial.get(other) for other in conflict.masks}, "error").message
     if plan.request.existing.get(name, "").partition("+")[0] == versions[name].partition("+")[0]:
         return "kept from the earlier lock; --upgrade lets it move"
