@@ -60,6 +60,9 @@ class Existing:
         return replace(result, status="stale", install=()) if any(f.severity == "error" for f in found) else result
 
     def _judged(self, inputs: Inputs, target: Target, settings: Settings, knowledge: Knowledge) -> list[Finding]:
+        from mlpin.checking.judge import judge
+        from mlpin.checking.subject import for_tasks, of_files
+
         if not self.header.recipe.constraints_only:
             subject = for_tasks(of_files([self.file], target, knowledge, self.header), inputs.tasks)
             if inputs.from_code:

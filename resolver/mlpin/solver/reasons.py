@@ -44,7 +44,7 @@ def _reason(plan: Plan, versions: Versions, name: str, newer: int) -> str:
         return not follows or any(not plan.allowed.get(other, -1) & ~conflict.masks[other] for other in others)
 
     if reasons := [c for c in struck if is_reason(c) or next(iter(c.masks)) != name]:
-        conflict = min(reasons, key=lambda conflict: not conflict.fatal)
+        conflict = min(reasons, key=lambda conflict: (not conflict.fatal, conflict.rule.evidence == "declared"))
         return describe(matrix, conflict, {other: trial.get(other) for other in conflict.masks}, "error").message
     if plan.request.existing.get(name, "").partition("+")[0] == versions[name].partition("+")[0]:
         return "kept from the earlier lock; --upgrade lets it move"
