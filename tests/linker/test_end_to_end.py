@@ -8,11 +8,11 @@ import sys
 import pytest
 
 from loopback import LoopbackIndex
+from mlpin.derive.links import link_release
+from mlpin.derive.refresh import refresh
+from mlpin.index.releases import Index
 from mlpin.inputs.installed import installed_packages
 from mlpin.inputs.model import Environment
-from mlpin.lab.derive import link_release
-from mlpin.lab.index import Index
-from mlpin.lab.refresh import refresh
 from mlpin.linker import lookup
 from mlpin.linker.installed import link_installed
 from mlpin.linker.shipped import shipped_space

@@ -10,16 +10,16 @@ import argparse
 from datetime import date, datetime, timezone
 
 from mlpin.cli.options import progress
+from mlpin.derive.refresh import refresh
 from mlpin.files import knowledge_dir
-from mlpin.lab.index import DEFAULT_URL, Index
-from mlpin.lab.refresh import refresh
+from mlpin.index.releases import Index
 from mlpin.matrix.rule import canonical
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("packages", nargs="*", type=canonical, metavar="PACKAGE", help="default: all that are covered")
     parser.add_argument("--until", type=day, metavar="YYYY-MM-DD", help="leave out files uploaded after this day")
-    parser.add_argument("--index-url", default=DEFAULT_URL, metavar="URL", help="a simple index with upload times")
+    parser.add_argument("--index-url", default="", metavar="URL", help="a simple index with upload times")
 
 
 def day(text: str) -> date:

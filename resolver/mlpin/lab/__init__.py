@@ -1,1 +1,1 @@
-"""Throwaway environments, probe runs, bisection and the knowledge refresh."""
+"""Throwaway environments, probe runs and bisection."""

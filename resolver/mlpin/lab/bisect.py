@@ -12,9 +12,9 @@ from packaging.version import Version
 from mlpin.checking.subject import of_environment
 from mlpin.errors import InputError, MlpinError, unknown
 from mlpin.explain import pattern
+from mlpin.index.releases import Index, Published
 from mlpin.inputs.model import Environment
 from mlpin.lab.blame import blamed, last_words
-from mlpin.lab.index import DEFAULT_URL, Index, Published
 from mlpin.lab.overlay import changes, overlaid
 from mlpin.lab.process import run_command
 from mlpin.lab.sandbox import InstallError
@@ -99,7 +99,7 @@ class Bisection:
 
     def run(self, good: str | None, bad: str | None) -> Break | None:
         """None if no release was found that passes, or none that fails. The installed one stands in for an end."""
-        installed, published = self._installed(), Index(self.indexes.main or DEFAULT_URL).releases(self.package)
+        installed, published = self._installed(), Index(self.indexes.main).releases(self.package)
         spelt = {Version(release.version): release.version for release in published}
         spelt |= {Version(installed): installed} if installed else {}
         ends = {verdict: self._spelling(text, spelt) for verdict, text in (("good", good), ("bad", bad)) if text}

@@ -32,14 +32,13 @@ def with_links(
     newer = newer_than_known(versions, knowledge)
     if not newer:
         return context
-    from mlpin.lab.derive import link_release
-    from mlpin.lab.index import DEFAULT_URL
+    from mlpin.derive.links import link_release
 
     rules = {rule.id: rule for rule in context.rules}
     beside = {name: version.partition("+")[0] for name, version in versions.items() if version}
     for name, version in newer.items():
         progress(f"Linking {name} {version}, which is newer than the knowledge of {knowledge.date}")
-        rules |= {rule.id: rule for rule in link_release(name, version, knowledge, index_url or DEFAULT_URL, beside)}
+        rules |= {rule.id: rule for rule in link_release(name, version, knowledge, index_url, beside)}
     seen = {**context.seen, **newer}
     if list(rules.values()) == list(context.rules) and seen == context.seen:
         return context

@@ -23,14 +23,14 @@ class Sdist:
 
 def read_sdist(entry: Entry, index_url: str) -> Sdist:
     """Of one that cannot be read, the worst is assumed."""
-    from mlpin.lab.index import DEFAULT_URL, File, Index
+    from mlpin.index.releases import File, Index
 
     url = entry.get("sdist", {}).get("url", "")
     file = File(name=entry["name"], url=url, size=None, sha256="", date="", python="", yanked=False, supports=())
     requires: list[str] = []
     named = False
     try:
-        with tarfile.open(fileobj=BytesIO(Index(index_url or DEFAULT_URL).download(file, LARGEST))) as archive:
+        with tarfile.open(fileobj=BytesIO(Index(index_url).download(file, LARGEST))) as archive:
             # setup.py, and the top of the package, from which it often takes its version.
             for member in (member for member in archive if member.isfile() and member.name.count("/") <= 2):
                 content = (archive.extractfile(member) or BytesIO()).read(LARGEST_MEMBER)

@@ -96,11 +96,11 @@ def _stand_in(entry: Entry, target: Target, client: Client) -> str:
     """An sdist alone is how some packages are published. Beside wheels for others, it means a long or failing build."""
     if not is_source_only(entry):
         return ""
-    from mlpin.lab.index import DEFAULT_URL, Index
+    from mlpin.index.releases import Index
 
     name, version = entry["name"], entry["version"]
     try:
-        releases = Index(client.indexes.main or DEFAULT_URL).releases(name)
+        releases = Index(client.indexes.main).releases(name)
     except MlpinError:  # it is on another index, which only uv knows how to ask
         return ""
     compiled = any(file.supports for release in releases if release.version == version for file in release.files)

@@ -10,7 +10,7 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import IO
 from urllib.parse import unquote, urlsplit
@@ -22,17 +22,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import BuildTag, parse_wheel_filename
 from packaging.version import Version
-from pypi_simple import (
-    DistributionPackage,
-    NoSuchProjectError,
-    PyPISimple,
-    UnsupportedContentTypeError,
-    UnsupportedRepoVersionError,
-)
-from requests.adapters import HTTPAdapter, Retry
+from pypi_simple import DistributionPackage, NoSuchProjectError
+from requests.adapters import Retry
 
 from mlpin.errors import InputError, MlpinError
-from mlpin.lab.index import reason, signed, supported, without_credentials
+from mlpin.index.connection import Connection, failing_as, without_credentials
+from mlpin.index.tags import supported
 from mlpin.machine.markers import ASSUMED_GLIBC, marker_environment, oldest_glibc
 from mlpin.machine.model import PYTORCH_INDEX, Build, Target, is_flavor, numbers
 from mlpin.matrix.rule import canonical
@@ -76,8 +71,9 @@ def find_wheels(
     progress: Callable[[str], None] = lambda _: None,
 ) -> list[IndexWheel]:
     """The wheels of `versions` for `build`, followed by those of torch's dependencies that exist only there."""
-    with requests.Session() as session:
-        index = _Index(session, _backend_url(base or PYTORCH_INDEX, build), progress)
+    url = _backend_url(base or PYTORCH_INDEX, build)
+    with closing(Connection(url, Retry(2, connect=1, backoff_factor=0.2), TIMEOUT)) as connection:
+        index = _Index(connection, progress)
         wanted = [(name, SpecifierSet(f"=={version.partition('+')[0]}")) for name, version in versions.items()]
         wheels: dict[str, IndexWheel] = {}
         for name, specifier in wanted:  # grows as dependencies are found
@@ -85,10 +81,9 @@ def find_wheels(
                 continue
             listed, version = _best(index.listing(name), specifier, build, target, name in versions)
             if not listed:
-                raise NotOnTorchIndex(
-                    f"{index} has no wheel of {name}{specifier} for Python {target.python} on {target.platform}", name
-                )
-            private = signed(listed.url, index.url)
+                place = f"Python {target.python} on {target.platform}"
+                raise NotOnTorchIndex(f"{connection} has no wheel of {name}{specifier} for {place}", name)
+            private = connection.signed(listed.url)
             wheels[name] = IndexWheel(
                 name=name,
                 version=version,
@@ -158,19 +153,13 @@ def _own_dependencies(requirements: list[Requirement], target: Target) -> Iterat
 class _Index:
     """The folder of one backend."""
 
-    def __init__(self, session: requests.Session, url: str, progress: Callable[[str], None]) -> None:
-        self.url, self._session, self._progress = url, session, progress
-        retry = Retry(2, connect=1, backoff_factor=0.2, status_forcelist=(429, 500, 502, 503, 504))
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=retry))
-
-    def __str__(self) -> str:
-        return without_credentials(self.url)
+    def __init__(self, connection: Connection, progress: Callable[[str], None]) -> None:
+        self._connection, self._progress = connection, progress
 
     def listing(self, package: str) -> list[DistributionPackage]:
         with self._answering():
             try:
-                return PyPISimple(self.url, session=self._session).get_project_page(package, timeout=TIMEOUT).packages
+                return self._connection.listing(package)
             except NoSuchProjectError:
                 return []
             except requests.HTTPError as error:
@@ -193,7 +182,7 @@ class _Index:
     def requirements(self, listed: DistributionPackage) -> list[Requirement]:
         with self._answering():
             if listed.has_metadata:
-                response = self._session.get(signed(listed.metadata_url, self.url), timeout=TIMEOUT)
+                response = self._connection.get(listed.metadata_url)
                 response.raise_for_status()
                 metadata = response.content
             else:
@@ -206,18 +195,14 @@ class _Index:
     def _downloaded(self, listed: DistributionPackage, purpose: str) -> Iterator[IO[bytes]]:
         self._progress(f"downloading {listed.filename}: {purpose}")
         with tempfile.TemporaryFile() as file:
-            address, headers = signed(listed.url, self.url), {"Accept-Encoding": "identity"}
-            with self._answering(), self._session.get(address, headers=headers, timeout=TIMEOUT, stream=True) as answer:
+            with self._answering(), self._connection.get(listed.url) as answer:
                 answer.raise_for_status()
                 file.writelines(answer.iter_content(1 << 20))
             if not zipfile.is_zipfile(file):  # cut short, or a proxy's error page: either would hash without complaint
-                raise TorchIndexUnreachable(f"{self} sent something other than a wheel for {listed.filename}")
+                message = f"{self._connection} sent something other than a wheel for {listed.filename}"
+                raise TorchIndexUnreachable(message)
             file.seek(0)
             yield file
 
-    @contextmanager
-    def _answering(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
-            raise TorchIndexUnreachable(f"cannot use the PyTorch index at {self}: {reason(error)}") from None
+    def _answering(self) -> AbstractContextManager[None]:
+        return failing_as(TorchIndexUnreachable, f"cannot use the PyTorch index at {self._connection}")

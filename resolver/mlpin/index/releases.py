@@ -2,45 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import requests
-from packaging.tags import Tag
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
-from pypi_simple import (
-    PYPI_SIMPLE_ENDPOINT,
-    DistributionPackage,
-    NoSuchProjectError,
-    PyPISimple,
-    UnsupportedContentTypeError,
-    UnsupportedRepoVersionError,
-)
-from requests.adapters import HTTPAdapter, Retry
+from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, NoSuchProjectError
+from requests.adapters import Retry
 
 from mlpin.errors import MlpinError
+from mlpin.index.connection import Connection, failing_as
+from mlpin.index.tags import Support, supported
 from mlpin.machine.model import PLATFORMS
 
-DEFAULT_URL = PYPI_SIMPLE_ENDPOINT
-CONNECTIONS = 16
 TIMEOUT = 60
 ATTEMPTS = 4
 BACKOFF = 0.5
-
-_PLATFORM_TAGS = {
-    "any": r"any",
-    "linux": r"(many)?linux.*_x86_64",
-    "linux-aarch64": r"(many)?linux.*_aarch64",
-    "windows": r"win_amd64",
-    "macos": r"macosx_.*_(arm64|universal2)",
-    "macos-x86_64": r"macosx_.*_(x86_64|universal2?|intel)",
-}
-_LEGACY_GLIBC = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}  # PEP 600
 
 
 class IndexFailure(MlpinError):
@@ -49,18 +27,6 @@ class IndexFailure(MlpinError):
 
 class Unreadable(MlpinError):
     """A release's file is broken, gone or too large. The release counts as unknown."""
-
-
-@dataclass(frozen=True, order=True, slots=True)
-class Support:
-    """One place where a wheel installs."""
-
-    platform: str
-    """One of `PLATFORMS`, or `any`."""
-    glibc: str
-    minor: int
-    """Of Python 3."""
-    and_later: bool
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -106,24 +72,21 @@ class Published:
 class Index:
     """May be shared between threads. Each process needs its own."""
 
-    def __init__(self, url: str = DEFAULT_URL) -> None:
-        self.url = url
-        self._session = requests.Session()
-        retry = Retry(ATTEMPTS - 1, backoff_factor=BACKOFF, status_forcelist=(429, 500, 502, 503, 504))
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=CONNECTIONS))
+    def __init__(self, url: str = "") -> None:
+        """The default index, unless `url` names another."""
+        self._connection = Connection(url or PYPI_SIMPLE_ENDPOINT, Retry(ATTEMPTS - 1, backoff_factor=BACKOFF), TIMEOUT)
 
     def releases(self, package: str, since: str = "", until: str | None = None) -> list[Published]:
         """Oldest version first. The dates are inclusive; files uploaded after `until` are left out."""
-        with self._answering(f"list {package}"):
+        with failing_as(IndexFailure, f"cannot list {package} from {self._connection}"):
             try:
-                page = PyPISimple(self.url, session=self._session).get_project_page(package, timeout=TIMEOUT)
+                listing = self._connection.listing(package)
             except NoSuchProjectError:
-                raise MlpinError(f"{without_credentials(self.url)} has no package named {package}") from None
+                raise MlpinError(f"{self._connection} has no package named {package}") from None
         by_version: dict[Version, list[File]] = defaultdict(list)
-        for version, file in filter(None, map(_file, page.packages)):
+        for version, file in filter(None, map(_file, listing)):
             if (since or until) and not file.date:
-                raise MlpinError(f"{without_credentials(self.url)} gives no upload times for {package}")
+                raise MlpinError(f"{self._connection} gives no upload times for {package}")
             if until is None or file.date <= until:
                 by_version[version].append(file)
         found = (_published(package, version, files) for version, files in sorted(by_version.items()))
@@ -131,10 +94,8 @@ class Index:
 
     def download(self, file: File, limit: int, span: range | None = None) -> bytes:
         """The file, or just the bytes in `span`. A server that ignores ranges sends the whole file instead."""
-        headers = {"Accept-Encoding": "identity"}
-        if span is not None:
-            headers["Range"] = f"bytes={span.start}-{span.stop - 1}"
-        with self._answering(f"download {file.name}"):
+        headers = {} if span is None else {"Range": f"bytes={span.start}-{span.stop - 1}"}
+        with failing_as(IndexFailure, f"cannot download {file.name} from {self._connection}"):
             for _ in range(ATTEMPTS - 1):
                 try:
                     return self._download(file, limit, headers)
@@ -143,7 +104,7 @@ class Index:
             return self._download(file, limit, headers)
 
     def _download(self, file: File, limit: int, headers: dict[str, str]) -> bytes:
-        with self._session.get(signed(file.url, self.url), headers=headers, timeout=TIMEOUT, stream=True) as response:
+        with self._connection.get(file.url, headers) as response:
             if response.status_code in (404, 410, 416):
                 raise Unreadable(f"{file.name} is not there as the index lists it")
             response.raise_for_status()
@@ -153,38 +114,6 @@ class Index:
                 if len(content) > limit:
                     raise Unreadable(f"{file.name} is larger than {limit >> 20} MB")
             return bytes(content)
-
-    @contextmanager
-    def _answering(self, job: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
-            raise IndexFailure(f"cannot {job} from {without_credentials(self.url)}: {reason(error)}") from None
-
-
-def signed(url: str, index_url: str) -> str:
-    """The index's credentials go to its own host, and to no other."""
-    index, target = urlsplit(index_url), urlsplit(url)
-    same_host = (target.scheme, target.netloc) == (index.scheme, index.netloc.rpartition("@")[2])
-    return target._replace(netloc=index.netloc).geturl() if same_host else url
-
-
-def without_credentials(url: str) -> str:
-    return re.sub(r"(^|(?<=://))(?!\w+://).*@", "", url, count=1)
-
-
-def reason(error: Exception) -> str:
-    """In our own words, because the libraries' messages quote addresses, credentials included."""
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return f"it answered {error.response.status_code}"
-    reasons: dict[type[Exception], str] = {
-        requests.exceptions.RetryError: "it keeps answering that it is busy or failing",
-        requests.exceptions.SSLError: "its certificate is not trusted",
-        requests.exceptions.ChunkedEncodingError: "the answer was cut off",
-        requests.Timeout: "it does not answer",
-        requests.ConnectionError: "it cannot be reached",
-    }
-    return next((why for kind, why in reasons.items() if isinstance(error, kind)), "it is not a simple package index")
 
 
 def _published(package: str, version: Version, files: list[File]) -> Published:
@@ -221,14 +150,3 @@ def _file(listed: DistributionPackage) -> tuple[Version, File] | None:
         yanked=listed.is_yanked,
         supports=tuple(sorted(supports)),
     )
-
-
-def supported(tag: Tag) -> Iterator[Support]:
-    python = re.fullmatch(r"(cp|py)3(\d*)", tag.interpreter)
-    if not python or not re.fullmatch(r"none|abi3|cp3\d+m?", tag.abi):
-        return
-    numbered = re.match(r"manylinux_(\d+)_(\d+)", tag.platform)
-    glibc = ".".join(numbered.groups()) if numbered else _LEGACY_GLIBC.get(tag.platform.partition("_")[0], "")
-    for platform, pattern in _PLATFORM_TAGS.items():
-        if re.fullmatch(pattern, tag.platform):
-            yield Support(platform, glibc, int(python[2] or 0), python[1] == "py" or tag.abi == "abi3")

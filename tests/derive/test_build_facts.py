@@ -1,8 +1,8 @@
 import shutil
 
 from loopback import LoopbackIndex
-from mlpin.lab.build_facts import refresh_builds
-from mlpin.lab.index import Index
+from mlpin.derive.build_facts import refresh_builds
+from mlpin.index.releases import Index
 from mlpin.machine.builds import Unfit, choose_build
 from mlpin.matrix.knowledge import Knowledge
 from targets import SHIPPED, target

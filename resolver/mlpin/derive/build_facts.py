@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from mlpin.files import write_atomically
-from mlpin.lab.index import File, Index, Unreadable
-from mlpin.lab.wheels import open_archive
+from mlpin.index.archives import open_archive
+from mlpin.index.releases import File, Index, Unreadable
 from mlpin.machine.hardware import Hardware
 from mlpin.machine.stamps import STAMP_FILES, bitsandbytes_libraries, finds_library, read_stamp
 from mlpin.matrix.knowledge import Knowledge

@@ -2,7 +2,7 @@ import pytest
 
 from loopback import LoopbackIndex
 from mlpin.cli import main
-from mlpin.lab import index as index_module
+from mlpin.index import releases
 from mlpin.matrix.knowledge import Knowledge
 
 LINUX = "cp310-cp310-manylinux_2_17_x86_64.manylinux2014_x86_64"
@@ -14,7 +14,7 @@ def root(tmp_path, monkeypatch):
     (tmp_path / "knowledge/packages.toml").write_text("peft = {}\nrich = { link = false }\n")
     monkeypatch.setenv("MLPIN_KNOWLEDGE", str(tmp_path / "knowledge"))
     monkeypatch.setenv("MLPIN_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(index_module, "BACKOFF", 0)
+    monkeypatch.setattr(releases, "BACKOFF", 0)
     return tmp_path / "knowledge"
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from loopback import LoopbackIndex
 from mlpin.errors import MlpinError
-from mlpin.lab import index as index_module
-from mlpin.lab import wheels
-from mlpin.lab.index import Index, IndexFailure, Unreadable
-from mlpin.lab.wheels import Member, open_archive, spans
+from mlpin.index import archives
+from mlpin.index import releases as index_module
+from mlpin.index.archives import Member, open_archive, spans
+from mlpin.index.releases import Index, IndexFailure, Unreadable
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_a_broken_file_is_unreadable(server, filename, content):
 
 
 def test_an_oversized_member_is_refused(server, monkeypatch):
-    monkeypatch.setattr(wheels, "MAX_MEMBER", 1 << 20)
+    monkeypatch.setattr(archives, "MAX_MEMBER", 1 << 20)
     server.add("peft", "1.0", {"peft.py": " " * (2 << 20)})
     with pytest.raises(Unreadable, match="larger than 1 MB"):
         archive_of(server.url, "peft").read(["peft.py"])

@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
-from mlpin.lab.index import File, Index
-from mlpin.lab.wheels import open_archive
+from mlpin.index.archives import open_archive
+from mlpin.index.releases import File, Index
 from mlpin.linker.release import Sources, is_code, is_read
 from mlpin.linker.summary import FORMAT, Summary
 from mlpin.linker.uses import Use

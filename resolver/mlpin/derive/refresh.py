@@ -12,11 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from pathlib import Path
 
+from mlpin.derive import build_facts, catalog, links
 from mlpin.errors import unknown
 from mlpin.files import cache_dir, write_atomically
-from mlpin.lab import build_facts, catalog, derive
-from mlpin.lab.index import CONNECTIONS, File, Index, Published, Unreadable
-from mlpin.lab.wheels import open_archive
+from mlpin.index.archives import open_archive
+from mlpin.index.connection import CONNECTIONS
+from mlpin.index.releases import File, Index, Published, Unreadable
 from mlpin.matrix.knowledge import Knowledge
 
 SINCE = "2022-10-01"
@@ -36,13 +37,13 @@ def refresh(
         progress(f"{package}: {len(releases)} releases")
         lines, unread = _read_metadata(index, releases)
         if covered[package].get("link", True):
-            unread |= derive.read_code(index, [release for release in releases if release.version not in unread])[1]
+            unread |= links.read_code(index, [release for release in releases if release.version not in unread])[1]
         problems += unread.values()
         built = catalog.build(releases, lines, covered, unread)
         write_atomically(root / f"derived/releases/{package}.json", catalog.render(built))
         if package in build_facts.PACKAGES:
             problems += build_facts.refresh_builds(root, index, package, until)
-    derive.derive(root, index, until, progress)
+    links.derive(root, index, until, progress)
     if not packages:
         write_atomically(root / "derived/date.json", json.dumps(until) + "\n")
     return problems

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
 
-from mlpin.lab.index import File, Index, Unreadable
+from mlpin.index.releases import File, Index, Unreadable
 
 MAX_DOWNLOAD = 256 << 20
 """Of one request. A larger wheel is still read, in ranges."""

@@ -13,11 +13,11 @@ from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 
+from mlpin.derive.store import Store, StoredSources
+from mlpin.derive.symbols import write_symbols
 from mlpin.errors import MlpinError
 from mlpin.files import cache_dir, write_atomically
-from mlpin.lab.derive_store import Store, StoredSources
-from mlpin.lab.derive_symbols import write_symbols
-from mlpin.lab.index import Index, Published, Unreadable
+from mlpin.index.releases import Index, Published, Unreadable
 from mlpin.linker.declared import Declarations
 from mlpin.linker.history import History
 from mlpin.linker.installed import TOO_LARGE, concerns

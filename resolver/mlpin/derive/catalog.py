@@ -15,8 +15,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from mlpin.lab.index import File, Published, Support, Unreadable
-from mlpin.lab.wheels import Archive
+from mlpin.index.archives import Archive
+from mlpin.index.releases import File, Published, Unreadable
+from mlpin.index.tags import Support
 from mlpin.machine.model import PLATFORMS
 from mlpin.matrix.catalog import Catalog, Declared, Release
 from mlpin.matrix.rule import canonical

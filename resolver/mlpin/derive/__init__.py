@@ -1,0 +1,1 @@
+"""Makes the derived knowledge from the wheels on an index."""

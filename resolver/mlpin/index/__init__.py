@@ -1,0 +1,1 @@
+"""Package indexes over HTTP: releases, their files, and the members of those."""
