@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cache, cached_property
+from functools import cache
+from itertools import islice
 
 from mlpin.machine.model import Build, Target
 from mlpin.matrix.axis import bits
@@ -131,6 +132,7 @@ class _Planner:
     def __init__(self, request: Request, matrix: Matrix) -> None:
         self._request, self._matrix = request, matrix
         self._problem = Problem(matrix, asked.domains(matrix, request.demands))
+        self._ranking: list[tuple[float, Run]] = []
 
     def best(self) -> Plan | None:
         for restriction in (self._on_confirmed_builds(), {}):
@@ -199,7 +201,9 @@ class _Planner:
             near = self._bits(guide.freeze if guide else {})
             if request.era:  # the project's other packages may import pkg_resources, which the run did not need
                 near.pop("setuptools", None)
-            answer = self._problem.solve(domains, staying_near(matrix, near, when), avoid)
+            order = staying_near(matrix, near, when)
+            answer = self._problem.solve(self._on_a_torch_that_ran(domains), order, avoid)
+            answer = answer or self._problem.solve(domains, order, avoid)
         if answer is None:
             return None
         versions = versions_of(matrix, answer)
@@ -217,23 +221,39 @@ class _Planner:
             added=undeclared_needs(matrix, versions),
         )
 
+    def _on_a_torch_that_ran(self, domains: Domains) -> Domains:
+        """Torch is the costliest package to be wrong about, and only some of its releases have run at all."""
+        if "torch" not in domains:
+            return domains
+        axis = self._matrix.axis("torch")
+        ran = {axis.bit(run.freeze["torch"]) for _, run in self._ranking if "torch" in run.freeze}
+        return {**domains, "torch": domains["torch"] & (sum(ran) | axis.absent)}
+
     def _bits(self, versions: Versions) -> Domains:
         axes = {name: self._matrix.axis(name) for name in self._problem.domains if name in versions}
         return {name: bit for name, axis in axes.items() if (bit := axis.bit(versions[name]) & axis.listed)}
 
     def _guide(self, domains: Domains, avoid: Sequence[Conflict]) -> Run | None:
         """The best run that the matrix and the request both allow, or else the nearest."""
-        nearest_run = None
+
+        def is_open(run: Run) -> bool:
+            own = self._bits(run.freeze)
+            return all(bit & domains[name] for name, bit in own.items()) and not any(strikes(c, own) for c in avoid)
+
+        pools = self._runs()
+        if avoid:  # a detour looks only at the best of the first ranking, and at the best that it leaves open
+            still_open = filter(is_open, (run for distance, run in self._ranking[RUNS_TRIED:] if not distance))
+            pools = iter([[*(run for _, run in self._ranking[:RUNS_TRIED]), *islice(still_open, RUNS_TRIED)]])
         is_timely = self._timely(domains, avoid) if self._request.of_its_time else None
-        for runs in (list(filter(is_timely, runs)) for runs in self._runs()):
-            best = ranked(self._matrix, runs, domains, probes_of(self._request.tasks), self._request.era)
+        for runs in pools:
+            probes = probes_of(self._request.tasks)
+            best = ranked(self._matrix, filter(is_timely, runs), domains, probes, self._request.era)
+            if not avoid:
+                self._ranking = best
             for distance, run in best[:RUNS_TRIED]:
-                own = self._bits(run.freeze)
-                allowed = not distance and all(bit & domains[name] for name, bit in own.items())
-                if allowed and not any(strikes(c, own) for c in avoid) and self._problem.narrow({**domains, **own}):
+                if not distance and is_open(run) and self._problem.narrow({**domains, **self._bits(run.freeze)}):
                     return run
-            nearest_run = best[0][1] if best else None
-        return nearest_run
+        return best[0][1] if best else None
 
     def _timely(self, domains: Domains, avoid: Sequence[Conflict]) -> Callable[[Run], bool]:
         """Whether a run is near the set that the date alone would give."""
@@ -252,16 +272,9 @@ class _Planner:
         )
 
     def _runs(self) -> Iterator[list[Run]]:
-        yield self._runs_on_this_python
-        yield self._all_runs
-
-    @cached_property
-    def _runs_on_this_python(self) -> list[Run]:
-        return self._matrix.knowledge.runs(self._request.target.python)
-
-    @cached_property
-    def _all_runs(self) -> list[Run]:
-        return self._matrix.knowledge.runs()
+        """Those on this Python; then all, read only if none of those will do."""
+        yield self._matrix.knowledge.runs(self._request.target.python)
+        yield self._matrix.knowledge.runs()
 
     def _reign(self, domains: Domains, guide: Run | None) -> str:
         """The last day on which the guide's stack, or else every bounded package, was still the newest."""
