@@ -1,12 +1,13 @@
 """Projects that build with no download, git repositories of them, and pip run as `lock` prints it."""
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 from loopback import wheel
-from mlpin.lab.sandbox import freeze_of
+from mlpin.matrix.rule import canonical
 from mlpin.solver.uv import run_uv
 
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -52,3 +53,10 @@ def installed(answer):
         if words[0] == "pip":
             subprocess.run([sys.executable, "-m", "pip", "--python", "venv", *words[1:], "--no-compile"], check=True)
     return freeze_of(Path("venv/bin/python").absolute())
+
+
+def freeze_of(python):
+    """Everything installed for an interpreter, as uv sees it."""
+    done = run_uv("pip", "list", "--python", python, "--format", "json")
+    assert done.returncode == 0, done.stderr
+    return {canonical(entry["name"]): entry["version"] for entry in json.loads(done.stdout)}

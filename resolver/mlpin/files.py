@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,19 @@ def cache_dir() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("mlpin")
+
+
+@contextmanager
+def scratch_dir(purpose: str) -> Iterator[Path]:
+    """A folder for environments that is gone afterwards, even on Ctrl-C.
+
+    It lies in the cache folder: uv links files from its own cache only within one file system, and else copies them.
+    """
+    from tempfile import TemporaryDirectory
+
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=f"{purpose}-", dir=cache_dir().absolute()) as folder:
+        yield Path(folder)
 
 
 def own_dir() -> Path:

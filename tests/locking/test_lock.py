@@ -10,8 +10,8 @@ import pytest
 
 import mlpin
 from loopback import LoopbackIndex
-from mlpin.lab.sandbox import freeze_of
 from mlpin.solver.uv import run_uv
+from sources import freeze_of
 from world import ids
 
 PYTHON = "{}.{}".format(*sys.version_info)

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from mlpin.inputs.model import Environment, Installed
-from mlpin.machine.diagnose import hardware_findings, installed_build
+from mlpin.machine.diagnose import hardware_findings
 from mlpin.machine.elf import read_symbols
+from mlpin.machine.installed import installed_build
 from targets import SHIPPED, target
 
 

@@ -12,10 +12,10 @@ from itertools import cycle, product
 import pytest
 
 from mlpin.cli import main
-from mlpin.machine.builds import Build, build_of, choose_build
+from mlpin.machine.builds import build_of, choose_build
 from mlpin.machine.gpus import gpu_for
 from mlpin.machine.hardware import hardware_of
-from mlpin.machine.model import PLATFORMS, Machine, Target, numbers
+from mlpin.machine.model import PLATFORMS, Build, Machine, Target, numbers
 from mlpin.matrix.conditions import on_target
 from mlpin.matrix.rule import MACHINE_SUBJECTS
 from targets import SHIPPED, target

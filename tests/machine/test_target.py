@@ -9,9 +9,9 @@ from loopback import LoopbackIndex
 from mlpin.cli import main
 from mlpin.errors import InputError
 from mlpin.machine import target as module
-from mlpin.machine.builds import Build, choose_build
+from mlpin.machine.builds import choose_build
 from mlpin.machine.markers import marker_environment, uv_platform
-from mlpin.machine.model import PLATFORMS, Gpu, Machine, TargetOptions
+from mlpin.machine.model import PLATFORMS, Build, Gpu, Machine, TargetOptions
 from mlpin.machine.stored import machine_data, read_machine
 from mlpin.machine.target import describe, recorded, resolve_target
 from mlpin.solver.uv import run_uv

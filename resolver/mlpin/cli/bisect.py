@@ -17,13 +17,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import tomlkit
 
 from mlpin.cli.options import add_format, print_json, progress
 from mlpin.errors import InputError
-from mlpin.files import cache_dir
+from mlpin.files import scratch_dir
 from mlpin.inputs.environment import find_environment
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.inputs.settings import load_settings
@@ -65,14 +64,13 @@ def run(options: argparse.Namespace) -> int:
             box = stack.enter_context(throwaway(str(interpreter_for(lock, python))))
             install(lock, box, python, _progress, stated)
             python, stated = str(box.root), [*stated, *lock.content.index_options]
-        cache_dir().mkdir(parents=True, exist_ok=True)
         bisection = Bisection(
             package=wanted.name,
             words=options.command,
             base=find_environment(python),
             knowledge=knowledge,
             indexes=choose_indexes(stated),
-            scratch=Path(stack.enter_context(TemporaryDirectory(prefix="bisect-", dir=cache_dir().absolute()))),
+            scratch=stack.enter_context(scratch_dir("bisect")),
             seconds=options.timeout,
             progress=_progress,
         )

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mlpin.inputs.model import Installed
 from mlpin.matrix.rule import canonical
@@ -39,6 +42,13 @@ def installed_packages(site_dirs: Iterable[Path]) -> dict[str, Installed]:
             if rival is not package and rival.metadata_dir.parent == site:
                 packages[package.name] = max(rival, package, key=lambda one: one.metadata_dir.stat().st_mtime)
     return packages
+
+
+def origin_of(package: Installed) -> dict[str, Any]:
+    """The address from which it was installed, as PEP 610 records it. Empty for one that came from an index."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((package.metadata_dir / "direct_url.json").read_bytes()))
+    return {}
 
 
 def _entries(folder: Path, *endings: str) -> list[Path]:

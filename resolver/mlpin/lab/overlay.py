@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mlpin.inputs.installed import installed_packages
+from mlpin.inputs.installed import installed_packages, origin_of
 from mlpin.inputs.model import Environment, Installed
 from mlpin.lab.blame import files_of
 from mlpin.lab.sandbox import InstallError
@@ -83,4 +83,4 @@ def _hide(replaced: Installed, layer: Path) -> None:
 
 def _is_from_index(package: Installed) -> bool:
     plain = is_version(package.version) and str(as_release(package.version)) == package.version
-    return plain and not (package.metadata_dir / "direct_url.json").exists()
+    return plain and not origin_of(package)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlpin.errors import MlpinError
-from mlpin.files import cache_dir
+from mlpin.files import scratch_dir
 from mlpin.matrix.rule import canonical
 from mlpin.solver.uv import run_uv
 
@@ -80,18 +78,5 @@ class Sandbox:
 
 @contextmanager
 def throwaway(python: str) -> Iterator[Sandbox]:
-    """A sandbox that is gone afterwards, even on Ctrl-C.
-
-    It lies in the cache folder: uv links files from its own cache only within one file system, and else copies them.
-    """
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="sandbox-", dir=cache_dir().absolute()) as folder:
-        yield Sandbox.create(Path(folder), python)
-
-
-def freeze_of(python: Path) -> dict[str, str]:
-    """Everything installed for an interpreter."""
-    done = run_uv("pip", "list", "--python", python, "--format", "json")
-    if done.returncode:
-        raise MlpinError(done.stderr.strip())
-    return dict(sorted((canonical(entry["name"]), entry["version"]) for entry in json.loads(done.stdout)))
+    with scratch_dir("sandbox") as folder:
+        yield Sandbox.create(folder, python)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -11,6 +10,7 @@ from pathlib import Path
 from mlpin.errors import InputError, MlpinError, unknown
 from mlpin.files import cache_dir
 from mlpin.inputs.environment import find_environment
+from mlpin.inputs.installed import origin_of
 from mlpin.inputs.model import Environment
 from mlpin.lab.blame import blamed, last_words
 from mlpin.lab.install import install, interpreter_for, read_lock
@@ -182,6 +182,5 @@ def _command(task: Task, environment: Environment, project: Path, progress: Prog
 def _freeze(environment: Environment) -> Iterator[tuple[str, str]]:
     """What was installed from a checkout is marked, so that its run does not vouch for the release of that number."""
     for name, package in sorted(environment.packages.items()):
-        origin = package.metadata_dir / "direct_url.json"
-        own = origin.is_file() and re.search(rb'"(dir|vcs)_info"', origin.read_bytes())
+        own = origin_of(package).keys() & {"dir_info", "vcs_info"}
         yield name, package.version + ("+source" if own and "+" not in package.version else "")

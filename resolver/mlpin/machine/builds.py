@@ -11,18 +11,6 @@ from mlpin.machine.model import Build, Target, cuda_of, is_flavor, numbers, with
 from mlpin.matrix.conditions import installs_on
 from mlpin.matrix.knowledge import Knowledge
 
-__all__ = [
-    "Build",
-    "Unfit",
-    "build_of",
-    "choose_build",
-    "companion_version",
-    "fitting_builds",
-    "label",
-    "needs",
-    "runnable",
-]
-
 
 @dataclass(frozen=True, slots=True)
 class Unfit:

@@ -17,8 +17,6 @@ from mlpin.machine.model import PYTORCH_INDEX, Build, Target, numbers, within
 from mlpin.matrix.finding import Finding, Severity
 from mlpin.matrix.knowledge import Knowledge
 
-__all__ = ["hardware_findings", "installed_build"]
-
 _ERRORS: dict[Kind, str] = {
     "no-gpu-support": "AssertionError: Torch not compiled with CUDA enabled",
     "no-kernel": "RuntimeError: CUDA error: no kernel image is available for execution on the device",

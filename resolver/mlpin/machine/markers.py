@@ -8,7 +8,8 @@ ASSUMED_GLIBC = "2.28"
 """Where none is stated: what current torch wheels need, and what uv assumes."""
 
 _UV_GLIBC_MINORS = (17, 28, *range(31, 41))
-_SYSTEMS = {  # os_name, sys_platform, platform_system, platform_machine
+_MARKERS = ("os_name", "sys_platform", "platform_system", "platform_machine")
+_SYSTEMS = {
     "linux": ("posix", "linux", "Linux", "x86_64"),
     "linux-aarch64": ("posix", "linux", "Linux", "aarch64"),
     "windows": ("nt", "win32", "Windows", "AMD64"),
@@ -22,20 +23,20 @@ _UV_NAMES = {
 }
 
 
+def platform_markers(platform: str) -> dict[str, str]:
+    return dict(zip(_MARKERS, _SYSTEMS[platform], strict=True))
+
+
 def marker_environment(target: Target) -> dict[str, str]:
-    os_name, sys_platform, system, processor = _SYSTEMS[target.platform]
     return {
+        **platform_markers(target.platform),
         "implementation_name": "cpython",
         "implementation_version": f"{target.python}.0",
-        "os_name": os_name,
-        "platform_machine": processor,
         "platform_python_implementation": "CPython",
         "platform_release": "",
-        "platform_system": system,
         "platform_version": "",
         "python_full_version": f"{target.python}.0",
         "python_version": target.python,
-        "sys_platform": sys_platform,
     }
 
 
@@ -50,4 +51,4 @@ def uv_platform(target: Target) -> str:
         return _UV_NAMES[target.platform]
     minor = numbers(oldest_glibc(target) or ASSUMED_GLIBC)[1]
     named = max((known for known in _UV_GLIBC_MINORS if known <= minor), default=_UV_GLIBC_MINORS[0])
-    return f"{_SYSTEMS[target.platform][3]}-manylinux_2_{named}"
+    return f"{platform_markers(target.platform)['platform_machine']}-manylinux_2_{named}"
