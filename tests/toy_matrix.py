@@ -66,6 +66,9 @@ def build(root, peft=PEFT, transformers=TRANSFORMERS):
     write("rules/peft.toml", RULES)
     write("derived/rules/peft.json", [DERIVED])
     write("derived/rules/transformers.json", [])
+    for name, versions in {"peft": peft, "transformers": transformers}.items():
+        write(f"derived/symbols/{name}/index.json", {"shards": 1, "versions": list(versions)})
+        write(f"derived/symbols/{name}/0.json", {name: {"": {"open": "0-"}}})
     write("tasks/prompts.toml", 'requires = ["peft"]\nuses = ["prompt tuning"]\nprobes = ["lora"]\n')
     record(root, "good", {"peft": "0.3.0", "transformers": "4.2.0", "diffusers": "0.1.0", "torch": "2.7.1"})
     return root

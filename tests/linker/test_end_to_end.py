@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from loopback import LoopbackIndex
-from mlpin.derive.links import link_release
+from mlpin.derive.newer import link_release
 from mlpin.derive.refresh import refresh
 from mlpin.index.releases import Index
 from mlpin.inputs.installed import installed_packages

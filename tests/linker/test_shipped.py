@@ -5,7 +5,7 @@ import pytest
 from mlpin.lab.derive_audit import errors, shows
 from mlpin.linker.needs import Needs
 from mlpin.linker.script import misses, script_uses
-from mlpin.linker.shipped import linked, shipped_space
+from mlpin.linker.shipped import shipped_space
 from mlpin.matrix.knowledge import Knowledge
 
 KNOWLEDGE = Knowledge()
@@ -34,7 +34,7 @@ def test_well_known_changes(text, package, term, story):
     assert story in miss.failure.why
 
 
-@pytest.mark.parametrize("package", linked(KNOWLEDGE))
+@pytest.mark.parametrize("package", KNOWLEDGE.linked)
 def test_history_and_rules_match_the_catalog(package):
     assert SPACE.versions(package) == [release.version for release in KNOWLEDGE.catalog(package).releases]
     ids = [rule["id"] for rule in KNOWLEDGE.json(f"derived/rules/{package}.json")]

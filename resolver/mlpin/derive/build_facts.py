@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from mlpin.files import write_atomically
-from mlpin.index.archives import open_archive
-from mlpin.index.releases import File, Index, Unreadable
+from mlpin.index.archives import open_archive, read_each
+from mlpin.index.releases import File, Index
 from mlpin.machine.hardware import Hardware
 from mlpin.machine.stamps import STAMP_FILES, bitsandbytes_libraries, finds_library, read_stamp
 from mlpin.matrix.knowledge import Knowledge
@@ -32,24 +31,20 @@ def refresh_builds(root: Path, index: Index, package: str, until: str) -> list[s
     releases = index.releases(package, SINCE, until)
     known = Knowledge(root).json(name) or {}
     table = {release.version: known.get(release.version, {}) for release in releases}
-    problems = []
-    with ThreadPoolExecutor(4) as pool:
-        jobs = {
-            (release.version, platform): pool.submit(_facts, index, package, wheel)
-            for release in releases
-            for platform in GPU_PLATFORMS
-            if platform not in table[release.version] and (wheel := release.wheel(platform))
-        }
-        for (version, platform), job in jobs.items():
-            try:
-                table[version][platform] = job.result()
-            except Unreadable as error:
-                problems.append(str(error))
+    wheels = {
+        (release.version, platform): wheel
+        for release in releases
+        for platform in GPU_PLATFORMS
+        if platform not in table[release.version] and (wheel := release.wheel(platform))
+    }
+    facts, troubles = read_each(lambda place: _facts(index, package, wheels[place]), wheels, 4)
+    for (version, platform), row in facts.items():
+        table[version][platform] = row
     lines = (f"{json.dumps(version)}: {json.dumps(row, sort_keys=True)}" for version, row in table.items() if row)
     write_atomically(root / name, "{\n" + ",\n".join(lines) + "\n}\n")
     if rules := [json.dumps(rule) for rule in _bitsandbytes_rules(Hardware(Knowledge(root)))]:
         write_atomically(root / "derived/build-rules/bitsandbytes.json", "[\n" + ",\n".join(rules) + "\n]\n")
-    return problems
+    return list(troubles.values())
 
 
 def _facts(index: Index, package: str, wheel: File) -> dict[str, Any]:

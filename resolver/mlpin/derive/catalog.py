@@ -18,18 +18,12 @@ from packaging.version import Version
 from mlpin.index.archives import Archive
 from mlpin.index.releases import File, Published, Unreadable
 from mlpin.index.tags import Support
+from mlpin.machine.markers import platform_markers
 from mlpin.machine.model import PLATFORMS
 from mlpin.matrix.catalog import Catalog, Declared, Release
 from mlpin.matrix.rule import canonical
 from mlpin.matrix.spans import term_for
 
-_SYSTEMS = {
-    "linux": ("linux", "Linux", "x86_64"),
-    "linux-aarch64": ("linux", "Linux", "aarch64"),
-    "windows": ("win32", "Windows", "AMD64"),
-    "macos": ("darwin", "Darwin", "arm64"),
-    "macos-x86_64": ("darwin", "Darwin", "x86_64"),
-}
 _EXTRAS = r'extra == "[^"]*"(?: or extra == "[^"]*")*'
 _EXTRA_CLAUSE = re.compile(rf" and (?:{_EXTRAS}|\({_EXTRAS}\))$|^(?:{_EXTRAS}|\({_EXTRAS}\))(?: and |$)")
 
@@ -159,15 +153,13 @@ def _merged(by_platform: Mapping[str, set[Need]]) -> Iterator[Need]:
             yield need
             continue
         only = " or ".join(
-            f'(sys_platform == "{system}" and platform_machine == "{machine}")'
-            for system, _, machine in map(_SYSTEMS.__getitem__, having)
+            '(sys_platform == "{sys_platform}" and platform_machine == "{platform_machine}")'.format_map(system)
+            for system in map(platform_markers, having)
         )
         yield need._replace(marker=str(Marker(f"({need.marker}) and ({only})" if need.marker else only)))
 
 
 @cache
 def _can_hold(marker: str, platform: str) -> bool:
-    system = dict(zip(("sys_platform", "platform_system", "platform_machine"), _SYSTEMS[platform], strict=True))
-    system["os_name"] = "nt" if platform == "windows" else "posix"
     pythons = ({"python_version": f"3.{minor}", "python_full_version": f"3.{minor}.0"} for minor in range(6, 20))
-    return not marker or any(Marker(marker).evaluate(system | python) for python in pythons)
+    return not marker or any(Marker(marker).evaluate(platform_markers(platform) | python) for python in pythons)

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
 from mlpin.derive import build_facts, catalog, links
+from mlpin.derive.store import read_code
 from mlpin.errors import unknown
 from mlpin.files import cache_dir, write_atomically
-from mlpin.index.archives import open_archive
+from mlpin.index.archives import open_archive, read_each
 from mlpin.index.connection import CONNECTIONS
-from mlpin.index.releases import File, Index, Published, Unreadable
+from mlpin.index.releases import File, Index, Published
 from mlpin.matrix.knowledge import Knowledge
 
 SINCE = "2022-10-01"
@@ -27,7 +28,8 @@ def refresh(
     root: Path, index: Index, packages: Sequence[str], until: str, progress: Callable[[str], None]
 ) -> list[str]:
     """Refresh `packages`, or all when none is named. Returns why each unreadable release could not be read."""
-    covered = Knowledge(root).packages
+    knowledge = Knowledge(root)
+    covered = knowledge.packages
     for package in packages:
         if package not in covered:
             raise unknown("package", package, covered)
@@ -36,8 +38,8 @@ def refresh(
         releases = index.releases(package, covered[package].get("since", SINCE), until)
         progress(f"{package}: {len(releases)} releases")
         lines, unread = _read_metadata(index, releases)
-        if covered[package].get("link", True):
-            unread |= links.read_code(index, [release for release in releases if release.version not in unread])[1]
+        if package in knowledge.linked:
+            unread |= read_code(index, [release for release in releases if release.version not in unread])[1]
         problems += unread.values()
         built = catalog.build(releases, lines, covered, unread)
         write_atomically(root / f"derived/releases/{package}.json", catalog.render(built))
@@ -52,17 +54,8 @@ def refresh(
 def _read_metadata(index: Index, releases: Sequence[Published]) -> tuple[dict[str, list[str]], dict[str, str]]:
     """The requirement lines by file name, and the trouble with each version that cannot be read."""
     versions = {file: release.version for release in releases for file in catalog.metadata_files(release).values()}
-    lines, unread = {}, {}
-    pool = ThreadPoolExecutor(CONNECTIONS)
-    try:
-        for file, job in [(file, pool.submit(_lines, index, file)) for file in versions]:
-            try:
-                lines[file.name] = job.result()
-            except Unreadable as error:
-                unread[versions[file]] = str(error)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return lines, unread
+    lines, troubles = read_each(partial(_lines, index), versions, CONNECTIONS)
+    return {file.name: own for file, own in lines.items()}, {versions[file]: why for file, why in troubles.items()}
 
 
 def _lines(index: Index, file: File) -> list[str]:

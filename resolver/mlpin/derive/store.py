@@ -7,13 +7,16 @@ import marshal
 import sqlite3
 import sys
 import zlib
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any, cast
 
-from mlpin.index.archives import open_archive
-from mlpin.index.releases import File, Index
+from mlpin.files import cache_dir
+from mlpin.index.archives import open_archive, read_each
+from mlpin.index.releases import File, Index, Published
 from mlpin.linker.release import Sources, is_code, is_read
+from mlpin.linker.space import top_modules
 from mlpin.linker.summary import FORMAT, Summary
 from mlpin.linker.uses import Use
 
@@ -21,7 +24,8 @@ from mlpin.linker.uses import Use
 class Store:
     """One package's files. Several processes may share it, each through its own `Store`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, package: str) -> None:
+        self._package, path = package, cache_dir() / "sources" / f"{package}.db"
         path.parent.mkdir(parents=True, exist_ok=True)
         self._database = sqlite3.connect(path, timeout=600)
         self._database.executescript(
@@ -41,8 +45,8 @@ class Store:
         with self._database:
             self._database.executemany("INSERT OR REPLACE INTO item VALUES (?, ?)", rows)
 
-    def listing(self, index: Index, file: File, tops: Iterable[str]) -> dict[str, str]:
-        """The digest of each file under `tops`, by path; empty for one that is listed but not read.
+    def listing(self, index: Index, file: File) -> dict[str, str]:
+        """The digest of each file of code, by path; empty for one that is listed but not read.
 
         Downloads what is missing. The listing is stored last, so an interrupted run resumes.
         """
@@ -50,7 +54,7 @@ class Store:
         if (stored := self.get(key)) is not None:
             known: dict[str, str] = json.loads(stored)
             return known
-        archive, folders = open_archive(index, file), tuple(f"{top}/" for top in tops)
+        archive, folders = open_archive(index, file), tuple(f"{top}/" for top in top_modules(self._package))
         digests = {
             path: f"{member.crc:08x}{member.size:x}" if is_read(path) else ""
             for path, member in sorted(archive.members.items())
@@ -88,3 +92,16 @@ class StoredSources(Sources):
     def save(self) -> None:
         self._store.put(self._unsaved)
         self._unsaved.clear()
+
+
+def files_of(index: Index, release: Published) -> dict[str, str]:
+    with closing(Store(release.package)) as store:
+        return store.listing(index, release.representative)
+
+
+def read_code(index: Index, releases: Sequence[Published]) -> tuple[dict[str, dict[str, str]], dict[str, str]]:
+    """Brings one package's code into the cache. Gives each version's files, and the trouble with any unreadable one."""
+    if releases:
+        Store(releases[0].package).close()  # made once, before the threads race to
+    files, troubles = read_each(partial(files_of, index), releases, 3)
+    return {each.version: files[each] for each in files}, {each.version: troubles[each] for each in troubles}

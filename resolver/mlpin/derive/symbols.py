@@ -1,4 +1,4 @@
-"""Chooses the part of a package's history that ships, and writes it in the form that `linker.shipped` reads."""
+"""Chooses the part of a package's history that ships, and puts it in the form that `linker.shipped` reads."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 
-from mlpin.files import write_atomically
 from mlpin.linker.history import History
 from mlpin.linker.shapes import PERHAPS
 from mlpin.linker.shipped import shard_of, write_mask
@@ -30,7 +28,8 @@ _NAMED = re.compile(
 """Modules that ship with their names alone. Of any other, only its existence does, if its parent is one of these."""
 
 
-def write_symbols(folder: Path, package: str, history: History, space: Space) -> None:
+def symbol_files(package: str, history: History, space: Space) -> dict[str, str]:
+    """The text of each file, by name, with the index last."""
     modules = {module for release in history.releases for module in release.modules} | {top_modules(package)[0]}
     kept = {module for module in modules if _DETAILED.match(module) or _NAMED.match(module)}
     kept -= {module for module in kept if ".dummy_" in module}
@@ -46,11 +45,8 @@ def write_symbols(folder: Path, package: str, history: History, space: Space) ->
     shards: dict[str, list[str]] = {f"{number}.json": [] for number in range(count)}
     for module, line in lines.items():
         shards[shard_of(module, count)].append(f'"{module}":{line}')
-    for name, rows in shards.items():
-        write_atomically(folder / name, "{\n" + ",\n".join(rows) + "\n}\n")
-    write_atomically(folder / "index.json", _json({"shards": count, "versions": history.versions}) + "\n")
-    for stale in {path.name for path in folder.glob("*.json")} - {"index.json", *shards}:
-        (folder / stale).unlink()
+    files = {name: "{\n" + ",\n".join(rows) + "\n}\n" for name, rows in shards.items()}
+    return {**files, "index.json": _json({"shards": count, "versions": history.versions}) + "\n"}
 
 
 def _json(data: Mapping[str, object]) -> str:

@@ -6,14 +6,17 @@ import io
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from mlpin.index.releases import File, Index, Unreadable
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 MAX_DOWNLOAD = 256 << 20
 """Of one request. A larger wheel is still read, in ranges."""
@@ -43,6 +46,23 @@ def open_archive(index: Index, file: File) -> Archive:
     """Both this and `read` raise `Unreadable` for a broken or oversized file, and `IndexFailure` for the network."""
     with _intact(file):
         return _Wheel(index, file) if file.supports else _Sdist(index, file)
+
+
+def read_each(
+    read: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> tuple[dict[Item, Result], dict[Item, str]]:
+    """What `read` makes of each item, and the trouble with each that is `Unreadable`. Other errors stop all."""
+    results, troubles = {}, {}
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item, job in [(item, pool.submit(read, item)) for item in items]:
+            try:
+                results[item] = job.result()
+            except Unreadable as error:
+                troubles[item] = str(error)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results, troubles
 
 
 def spans(wanted: Iterable[range], gap: int, longest: int) -> list[range]:

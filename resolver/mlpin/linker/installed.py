@@ -11,10 +11,11 @@ import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mlpin.errors import MlpinError
 from mlpin.files import cache_dir, write_atomically
+from mlpin.inputs.installed import origin_of
 from mlpin.inputs.model import Environment, Installed
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.rule import Rule, canonical
@@ -33,8 +34,8 @@ class Links(NamedTuple):
 
 
 def link_installed(environment: Environment, knowledge: Knowledge) -> Links:
-    covered = {name: line for name, line in knowledge.packages.items() if line.get("link", True)}
-    stack = {name for name, line in covered.items() if not line.get("indirect")} | {"huggingface-hub"}
+    covered = knowledge.linked
+    stack = {name for name in covered if not knowledge.packages[name].get("indirect")} | {"huggingface-hub"}
     if stack.isdisjoint(environment.packages):
         return Links([], [])
     unknown, editable = set(), set()
@@ -43,7 +44,7 @@ def link_installed(environment: Environment, knowledge: Knowledge) -> Links:
             editable.add(name)
         elif name in covered:
             known = (release.version for release in knowledge.catalog(name).releases if release.state != "unread")
-            if package.version.partition("+")[0] not in known or _origin(package).get("vcs_info"):
+            if package.version.partition("+")[0] not in known or origin_of(package).get("vcs_info"):
                 unknown.add(name)
         elif not stack.isdisjoint(_declared(package)):
             unknown.add(name)
@@ -99,17 +100,11 @@ def _declared(package: Installed) -> set[str]:
     return {canonical(name[0]) for line in package.requires if (name := re.match(r"[\w.-]+", line))}
 
 
-def _origin(package: Installed) -> dict[str, Any]:
-    with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((package.metadata_dir / "direct_url.json").read_bytes()))
-    return {}
-
-
 def _is_editable(package: Installed) -> bool:
     """`setup.py develop` leaves the metadata in the project's own folder."""
     if package.metadata_dir.suffix == ".egg-info":
         return package.metadata_dir.parent.name not in ("site-packages", "dist-packages")
-    folder = _origin(package).get("dir_info")
+    folder = origin_of(package).get("dir_info")
     return isinstance(folder, dict) and bool(folder.get("editable"))
 
 

@@ -19,8 +19,9 @@ COMMON_METHODS = ("train", "evaluate", "prepare", "from_pretrained", "save_pretr
 """Methods of a main class that are followed too. A break in one is named after the method."""
 
 DISTRIBUTIONS = {
-    **{name: name for name in "rich packaging psutil requests pandas scipy einops tqdm regex filelock".split()},  # noqa: SIM905
-    **{name: name for name in "jinja2 sympy networkx dill httpx aiohttp six matplotlib sentencepiece".split()},  # noqa: SIM905
+    **{name: name for name in ("aiohttp", "dill", "einops", "filelock", "httpx", "jinja2", "matplotlib", "networkx")},
+    **{name: name for name in ("packaging", "pandas", "psutil", "regex", "requests", "rich", "scipy", "sentencepiece")},
+    **{name: name for name in ("six", "sympy", "tqdm")},
     "yaml": "pyyaml",
     "PIL": "pillow",
     "sklearn": "scikit-learn",

@@ -11,7 +11,7 @@ from importlib.util import decode_source
 from mlpin.linker.outline import statement
 from mlpin.linker.shapes import PERHAPS
 from mlpin.linker.space import CLOSED, MODULE, OPAQUE, OPEN, SERVED
-from mlpin.linker.summary import Span, Summary, exported_names, summarise
+from mlpin.linker.summary import UNPARSED, Span, Summary, exported_names, summarise
 
 _CODE = re.compile(r"(?:[A-Za-z_]\w*/)+\w+\.(?:pyi?|pyx|(?:[\w-]+\.)?(?:so|pyd))")
 _NEVER_IMPORTED = re.compile(r"(^|/)(tests|benchmarks|examples|include)/|^torch/testing/_internal/")
@@ -144,7 +144,7 @@ class Release:
     def _table(self, module: str) -> dict[str, str]:
         summary, stub = self.summary(module), self._stub(module)
         table = dict.fromkeys((name for name in stub.names if "." not in name), "") if stub else {}
-        if summary is None:
+        if summary is None or (summary == UNPARSED and "." not in module):
             return {**table, MODULE: CLOSED if self.modules[module] == "/" else OPAQUE}
         # A stub that says far more than its module describes what a binary puts there, as with `numpy.dtypes`.
         is_filled_later = "." in module and len(table.keys() - summary.names.keys()) > len(summary.names)

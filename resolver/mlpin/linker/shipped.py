@@ -14,21 +14,25 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from mlpin.linker.space import MODULE, Space
+from mlpin.linker.space import MODULE, OPAQUE, Space, top_modules
 from mlpin.matrix.knowledge import Knowledge
 
 FOLDER = "derived/symbols"
 
 
-def linked(knowledge: Knowledge) -> list[str]:
-    """The packages whose code is read."""
-    return [package for package, line in knowledge.packages.items() if line.get("link", True)]
-
-
 def shipped_space(knowledge: Knowledge) -> Space:
     """Reads nothing until it is asked."""
-    packages = [package for package in linked(knowledge) if (knowledge.root / FOLDER / package).is_dir()]
+    packages = [package for package in knowledge.linked if (knowledge.root / FOLDER / package).is_dir()]
     return Space(packages, lambda package: Shipped(knowledge.root / FOLDER / package))
+
+
+def releases_read(space: Space, package: str) -> set[str]:
+    """The versions that were linked, and whose top module could be read then."""
+    top = top_modules(package)[0]
+    if not space.owner(top):
+        return set()
+    cases = space.provider(package).cases(top, MODULE)
+    return set(space.chosen(package, sum(mask for shape, mask in cases.items() if shape != OPAQUE)))
 
 
 def shard_of(module: str, shards: int) -> str:

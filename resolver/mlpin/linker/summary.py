@@ -51,13 +51,16 @@ class Summary(NamedTuple):
     annotations: bool
 
 
+UNPARSED = Summary({}, [], None, True, True, "", None, {}, [], {}, True)
+
+
 def summarise(text: str, module: str, is_package: bool) -> Summary:
     try:
         if tree := outline(text):
             return _Reader(text, module, is_package).read(tree)
     except RecursionError:
         pass
-    return Summary({}, [], None, True, True, "", None, {}, [], {}, True)
+    return UNPARSED
 
 
 def exported_names(text: str) -> list[str]:

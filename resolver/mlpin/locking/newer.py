@@ -16,11 +16,7 @@ def newer_than_known(versions: Versions, knowledge: Knowledge) -> dict[str, str]
     for name, version in versions.items():
         known, release = knowledge.catalog(name).releases, version.partition("+")[0]
         is_final = known and is_version(version) and release == str(as_release(version))
-        if (
-            is_final
-            and knowledge.packages[name].get("link", True)
-            and as_release(version) > as_release(known[-1].version)
-        ):
+        if is_final and name in knowledge.linked and as_release(version) > as_release(known[-1].version):
             found[name] = release
     return found
 
@@ -32,7 +28,7 @@ def with_links(
     newer = newer_than_known(versions, knowledge)
     if not newer:
         return context
-    from mlpin.derive.links import link_release
+    from mlpin.derive.newer import link_release
 
     rules = {rule.id: rule for rule in context.rules}
     beside = {name: version.partition("+")[0] for name, version in versions.items() if version}

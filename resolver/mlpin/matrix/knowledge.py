@@ -32,6 +32,11 @@ class Knowledge:
         return self.toml("packages.toml")
 
     @cached_property
+    def linked(self) -> list[str]:
+        """The covered packages whose code is read."""
+        return [package for package, line in self.packages.items() if line.get("link", True)]
+
+    @cached_property
     def date(self) -> str:
         """The day on which the index was last read."""
         return str(self.json("derived/date.json"))

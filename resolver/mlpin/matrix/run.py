@@ -14,6 +14,7 @@ from mlpin.machine.model import PLATFORMS
 
 SMOKE = "smoke"
 """The probe that exercises the main use of whichever stack packages are installed."""
+STACK = ("torch", "transformers", "trl", "peft", "accelerate", "datasets")
 
 
 @dataclass(frozen=True, slots=True)

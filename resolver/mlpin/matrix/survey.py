@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import product
 
 from mlpin.inputs.requirement import parse_requirement
+from mlpin.linker.shipped import releases_read, shipped_space
 from mlpin.machine.model import Target
 from mlpin.matrix.axis import Axis
 from mlpin.matrix.conditions import installs_on
@@ -15,15 +16,12 @@ from mlpin.matrix.finding import Finding
 from mlpin.matrix.grid import Grid, Ground, Reason, Side, union
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Conflict, Context, Matrix
-from mlpin.matrix.run import Run
+from mlpin.matrix.run import STACK, Run
 from mlpin.matrix.task import Task
 from mlpin.matrix.verdict import describe, findings
 from mlpin.matrix.wording import listed, releases, spans
 from mlpin.solver.guide import probes_of, vouches
 from mlpin.solver.python import PYTHONS
-
-STACK = ("torch", "transformers", "trl", "peft", "accelerate", "datasets")
-"""The packages that the smoke probe exercises."""
 
 
 class Survey:
@@ -36,6 +34,7 @@ class Survey:
         self._samples = [self.matrix]
         for python in (PYTHONS[0], PYTHONS[-1]) if any_python else ():
             self._samples.append(Matrix(knowledge, replace(target, python=python), self.context))
+        self._symbols = shipped_space(knowledge)
         self._conflicts: dict[str, list[tuple[Matrix, Conflict]]] = {}
         self._obstacles: dict[str, list[tuple[Finding, int]]] = {}
 
@@ -166,9 +165,8 @@ class Survey:
 
     def _linked(self, package: str) -> int:
         """The releases whose source the linker has read."""
-        linked = (self.knowledge.root / f"derived/rules/{package}.json").exists()
-        linked = linked and self.knowledge.packages[package].get("link", True)
-        return self.axis(package).where(linked and r.state != "unread" for r in self.axis(package).releases)
+        read = releases_read(self._symbols, package)
+        return self.axis(package).where(r.version in read and r.state != "unread" for r in self.axis(package).releases)
 
 
 def run_note(run: Run) -> Finding:

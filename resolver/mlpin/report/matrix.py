@@ -10,7 +10,8 @@ from mlpin.machine.target import describe
 from mlpin.matrix.cards import gpu_evidence
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.grid import GPU, MEANINGS, Grid, Reason, Side, State, union
-from mlpin.matrix.survey import STACK, Survey
+from mlpin.matrix.run import STACK
+from mlpin.matrix.survey import Survey
 from mlpin.matrix.verdict import in_order
 from mlpin.matrix.wording import listed
 from mlpin.report.data import finding_data
