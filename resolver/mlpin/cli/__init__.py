@@ -7,7 +7,9 @@ Its docstring is its `--help`.
 from __future__ import annotations
 
 import argparse
+import codecs
 import gc
+import io
 import os
 import signal
 import sys
@@ -50,6 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # and a lost terminal
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     gc.set_threshold(100_000)  # loading knowledge makes many objects and no garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        codecs.register_error("mlpin", _in_ascii)
+        sys.stdout.reconfigure(errors="mlpin")
     try:
         code = _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
@@ -65,6 +70,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("mlpin: interrupted", file=sys.stderr)
         return 130
     return code
+
+
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
+    """What to print for characters that the locale lacks: a dash for the headings' dot, else an escape."""
+    escaped, end = codecs.backslashreplace_errors(error)
+    return str(escaped).replace(r"\xb7", "-"), end
 
 
 def _run(words: list[str]) -> int:

@@ -4,7 +4,8 @@ To lock for a machine from elsewhere:
   mlpin detect --format json > node.json     on that machine
   mlpin lock --machine node.json ...         anywhere
 
-The target options describe another machine instead: mlpin detect --gpu V100 --driver 580
+The target options describe another machine instead:
+  mlpin detect --gpu V100 --driver 580
 """
 
 from __future__ import annotations
@@ -16,9 +17,9 @@ from dataclasses import asdict
 from mlpin.cli.options import add_format, add_target, print_json, target_options
 from mlpin.errors import InputError, MlpinError
 from mlpin.inputs.environment import python_version
-from mlpin.machine.builds import Build, Unfit, choose_build, needs, runnable
+from mlpin.machine.builds import Unfit, choose_build, needs, runnable
 from mlpin.machine.faults import driver_finding
-from mlpin.machine.model import PYTORCH_INDEX, Machine, Target
+from mlpin.machine.model import PYTORCH_INDEX, Build, Machine, Target
 from mlpin.machine.stored import machine_data
 from mlpin.machine.target import resolve_target
 from mlpin.matrix.conditions import installs_on

@@ -1,6 +1,7 @@
 """From a traceback, a log or a whole bug report to the cause and its remedy.
 
-Versions come from --env or --python, else from the text itself, else from the environment here.
+Versions come from --env or --python, else from the text itself, else from the
+environment here.
 
 examples:
   python train.py 2>&1 | mlpin explain

@@ -1,7 +1,9 @@
 """Install environments, run the probes in them, and record what happened.
 
-Runs go into the knowledge folder: the one in this checkout, or the one that MLPIN_KNOWLEDGE names. What is already
-recorded is not run again, so an interrupted sweep resumes, and the results of several machines merge by copying files.
+Runs go into the knowledge folder: the one in this checkout, or the one that
+MLPIN_KNOWLEDGE names. What is already recorded is not run again, so an
+interrupted sweep resumes, and the results of several machines merge by copying
+files.
 """
 
 from __future__ import annotations

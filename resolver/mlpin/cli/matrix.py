@@ -1,4 +1,4 @@
-"""Show what works with what: the ranges that ran, link, fail or are unknown, and why. Offline.
+"""Show what works with what: what ran, links, fails or is unknown. Offline.
 
 examples:
   mlpin matrix trl==0.11.4           one release against each related package

@@ -1,7 +1,8 @@
 """Derive the knowledge from the wheels on an index again.
 
-Only what is new is downloaded, and an interrupted run resumes. The result goes into the knowledge folder:
-the one in this checkout, or the one that MLPIN_KNOWLEDGE names.
+Only what is new is downloaded, and an interrupted run resumes. The result goes
+into the knowledge folder: the one in this checkout, or the one that
+MLPIN_KNOWLEDGE names.
 """
 
 from __future__ import annotations
