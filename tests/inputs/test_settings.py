@@ -47,6 +47,9 @@ def test_the_search_stops_at_the_repository_root():
     assert load_settings(Path("repo")) == Settings()
 
 
+RULE = '[[tool.mlpin.rule]]\nid = "x"\nwhy = "y"\nwhen = '
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -56,6 +59,12 @@ def test_the_search_stops_at_the_repository_root():
         ("ignore = [1]", "must be a string"),
         ('[tool.mlpin.task.x]\nrequire = ["a"]', "did you mean requires"),
         ('[[tool.mlpin.rule]]\nid = "x"', "must name at least one package"),
+        (RULE + '{ torch = "2.6.0" }', "torch takes specifiers such as '==2.6.0'"),
+        (RULE + '{ torch = "latest" }', "not 'latest'"),
+        (RULE + '{ torch = "*", python = "3.12" }', "python takes specifiers"),
+        (RULE + '{ torch = "*", platform = "macos || linx" }', "did you mean linux"),
+        ('[tool.mlpin.task.x]\nrequires = ["torch=="]', "is not a requirement"),
+        ('[tool.mlpin.task.x]\ncommand = "python train.py"', "a list of words"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(line, message):
