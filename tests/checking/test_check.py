@@ -150,3 +150,58 @@ def test_check_loads_nothing_heavy(world):
     world.file("r.txt", "core==2.0", "hub==1.9")
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"rich", "requests", "torch", "yaml", "tomlkit", "pynvml", "resolvelib"} & set(loaded)
+
+
+def test_the_python_that_is_assumed_suits_what_the_pins_require(world):
+    world.file("requirements.txt", "rl==1.0")
+    catalog = world.root / "derived/releases/rl.json"
+    catalog.write_text(catalog.read_text().replace('["core", "", ', '["core", "<1.5", '))
+    code, answer = world.json("check", "requirements.txt")
+    assert (code, answer["checked"][0]["python"]) == (0, "3.10")
+    assert world.json("check", "requirements.txt", "--python-version", "3.12")[1]["python"] == "3.10"
+
+
+def test_a_conda_file_is_predicted_for_its_own_python(world):
+    answer = world.json("check", world.file("environment.yml", "dependencies:", "- python=3.9", "- core"))[1]
+    assert answer["checked"][0]["predicted"]["core"] == "2.1"
+
+
+@pytest.mark.parametrize("line", ["pretty==9.0", "pretty>=9", "pretty>=2,<1"])
+def test_what_matches_no_known_release_is_not_called_free_of_errors(world, line):
+    code, printed = world.text("check", world.file("requirements.txt", line))
+    assert code == 0
+    assert "known on 2027-01-01" in printed
+    assert "No known error" not in printed
+
+
+def test_a_yanked_pin_is_noted(world):
+    catalog = world.root / "derived/releases/pretty.json"
+    catalog.write_text(catalog.read_text().replace(']], ""]', ']], "yanked"]'))
+    assert "yanked" in world.check("pretty==1.0")[1]["findings"][0]["message"]
+
+
+def test_the_fix_bounds_a_pinned_package_that_only_a_rule_knows(world):
+    world.file(
+        "pyproject.toml", "[[tool.mlpin.rule]]", 'id = "x"', 'when = { core = "*", other = "<2" }', 'why = "No."'
+    )
+    assert world.check("core==2.0", "other==1.0")[1]["fix"] == ["other>=2"]
+
+
+@pytest.mark.parametrize(
+    ("when", "ways"),
+    [
+        ('core = ">=1.5", hub = ">=2"', ["hub<2.0"]),
+        ('core = ">=1.5"', ["core<1.5"]),
+        ('hub = ">=2", tuner = "*"', ["hub<2.0"]),
+    ],
+)
+def test_a_way_back_to_long_before_the_rest_is_offered_only_for_want_of_another(world, when, ways):
+    world.file("pyproject.toml", "[[tool.mlpin.rule]]", 'id = "x"', f"when = {{ {when} }}", 'why = "No."')
+    assert world.check("core==3.0", "hub==2.0", "tuner==2.0")[1]["findings"][0]["fix"] == ways
+
+
+def test_a_wheel_for_another_torch_is_one_finding(tmp_path):
+    wheel = "https://example.org/flash_attn-2.8.3+cu128torch2.10-cp312-cp312-linux_x86_64.whl"
+    (path := tmp_path / "requirements.txt").write_text(f"torch==2.11.0\nflash-attn @ {wheel}\n")
+    found = [finding.id for finding in mlpin.check(path).findings if "flash-attn" in finding.packages]
+    assert found == ["flash-attn-built-for-torch"]

@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from mlpin.checking.judge import Fix
-from mlpin.checking.subject import Subject
+from mlpin.checking.subject import Subject, installable_on
 from mlpin.inputs.model import Wanted
+from mlpin.inputs.requirement import parse_requirement
 from mlpin.machine.builds import companion_version
 from mlpin.machine.model import Build
 from mlpin.matrix.finding import Finding
@@ -18,7 +19,7 @@ from mlpin.solver.demands import Demand
 from mlpin.solver.installer import steering
 from mlpin.solver.mend import smallest_change
 from mlpin.solver.problem import Problem, undeclared_needs, versions_of
-from mlpin.solver.python import has_wheels, pythons_near
+from mlpin.solver.python import pythons_near
 
 
 def smallest_fix(
@@ -67,8 +68,9 @@ def smallest_fix(
 def _better_python(subject: Subject, errors: Sequence[Finding], knowledge: Knowledge) -> str | None:
     if not any(finding.id.endswith("-no-wheel") for finding in errors):
         return None
-    matrix = Matrix(knowledge, subject.target, subject.context)
-    return next((v for v in pythons_near(subject.target.python) if has_wheels(matrix, subject.demands, v)), None)
+    target = subject.target
+    python = installable_on(pythons_near(target.python), subject.demands, target, knowledge, subject.context)
+    return None if python == target.python else python
 
 
 def _freedom(matrix: Matrix, subject: Subject, predicted: Versions, current: Domains) -> tuple[Domains, Domains]:
@@ -118,6 +120,9 @@ def _unmet(matrix: Matrix, versions: Versions, pins: Versions, errors: Sequence[
             for name in loose & rule.when.keys():
                 if rule.when[name].startswith("not "):
                     needs.setdefault(name, {})[rule.when[name].removeprefix("not ")] = None
+    for name in loose & versions.keys() - needs.keys():  # nothing declares it, so a rule's own bound is the way out
+        ways = ([way.removeprefix(name) for way in f.fix if parse_requirement(way).name == name] for f in errors)
+        needs[name] = dict.fromkeys(bounds[-1] for bounds in ways if bounds)
     return {name: ",".join(filter(None, specifiers)) for name, specifiers in needs.items()}
 
 

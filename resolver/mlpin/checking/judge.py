@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from mlpin.checking.subject import Subject, with_build
@@ -13,10 +13,11 @@ from mlpin.machine.model import Target
 from mlpin.matrix.axis import as_release, is_version, satisfies
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
-from mlpin.matrix.matrix import Matrix, Versions
+from mlpin.matrix.matrix import Conflict, Matrix, Versions
 from mlpin.matrix.verdict import findings, in_order
 from mlpin.matrix.wording import listed
 from mlpin.solver import demands as asked
+from mlpin.solver.demands import Demand
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -60,7 +61,7 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
     matrix, versions = Matrix(knowledge, subject.target, complete.context), complete.versions
     places = asked.places(subject.demands)
 
-    conflicts = matrix.broken(versions, closed=subject.closed)
+    conflicts = _without_compiling(matrix.broken(versions, closed=subject.closed), subject.demands)
     for name, version in {} if subject.is_installed else versions.items():
         obstacles = matrix.obstacles(name, matrix.axis(name).bit(version)) if matrix.axis(name).covered else ()
         conflicts += (conflict for conflict in obstacles if conflict.rule.evidence == "declared")
@@ -68,11 +69,14 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
     if any(finding.severity == "error" and finding.evidence == "declared" for finding in direct):
         found = []  # the chain of reasons would only say the same at greater length
     known = {name: version for name, version in versions.items() if is_version(version)}
-    for finding in hardware_findings(known, _as_indexed(subject), knowledge, subject.environment):
-        direct.append(
-            replace(finding, where=finding.where or next(filter(None, map(places.get, finding.packages)), None))
-        )
-    found += [_as_predicted(finding, matrix, subject, predicted) for finding in direct] + _unknowns(matrix, subject)
+    told = {finding.id.replace("-built-for-torch", "-other-torch") for finding in direct}
+    direct += [
+        replace(finding, where=finding.where or next(filter(None, map(places.get, finding.packages)), None))
+        for finding in hardware_findings(known, _as_indexed(subject), knowledge, subject.environment)
+        if finding.id not in told
+    ]
+    found += [_as_predicted(finding, matrix, subject, predicted) for finding in direct]
+    found += _unknowns(matrix, subject, predicted)
     if subject.code:
         found = list(subject.code.explained(found, versions, knowledge, subject.context.own_links))
 
@@ -85,11 +89,27 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
     return Verdict(
         subject=subject,
         predicted=predicted,
-        covered=tuple(name for name in knowledge.packages if versions.get(name)),
+        covered=tuple(name for name in knowledge.packages if _is_known(matrix, name, versions.get(name, ""))),
         findings=kept,
         ignored=tuple(finding for finding in found if finding.id in ignore),
         fix=fix,
     )
+
+
+def _without_compiling(conflicts: list[Conflict], demands: Iterable[Demand]) -> list[Conflict]:
+    """Whether a prebuilt binary exists is of no concern for a package whose wheel the user has named."""
+    if not (wheels := {demand.wanted.name for demand in demands if ".whl" in demand.wanted.url}):
+        return conflicts
+    from mlpin.solver.plan import PREBUILT
+
+    return [c for c in conflicts if PREBUILT not in c.rule.breaks or c.rule.packages[0] not in wheels]
+
+
+def _is_known(matrix: Matrix, name: str, version: str) -> bool:
+    if not is_version(version):
+        return False
+    axis = matrix.axis(name)
+    return name in matrix.context.own_links or axis.release(axis.bit(version)).state != "unread"
 
 
 def _as_indexed(subject: Subject) -> Target:
@@ -106,7 +126,9 @@ def _predict(subject: Subject, knowledge: Knowledge) -> tuple[Versions, list[Fin
     from mlpin.solver.refusal import clashes, loosened
 
     matrix = Matrix(knowledge, subject.target, subject.context)
-    picks = installer_picks(matrix, subject.demands, wheels=not subject.is_installed)
+    picks = installer_picks(matrix, subject.demands)
+    if picks is None and subject.is_installed:  # conda has builds of its own
+        picks = installer_picks(matrix, subject.demands, wheels=False)
     if picks is None:
         return {}, clashes(Problem(matrix, loosened(matrix, subject.demands), declared_only), subject.demands)
     return {name: version for name, version in picks.items() if name not in subject.versions}, []
@@ -158,7 +180,7 @@ def _contradictions(subject: Subject) -> list[Finding]:
     ]
 
 
-def _unknowns(matrix: Matrix, subject: Subject) -> list[Finding]:
+def _unknowns(matrix: Matrix, subject: Subject, predicted: Versions) -> list[Finding]:
     """Unknown is never shown as good."""
     notes = [
         Finding(
@@ -172,14 +194,19 @@ def _unknowns(matrix: Matrix, subject: Subject) -> list[Finding]:
         for wanted in (demand.wanted for demand in subject.unlisted)
     ]
     places = asked.places(subject.demands)
-    for name, version in subject.versions.items():
+    for name, version in ({name: "" for name in predicted if not predicted[name]} | dict(subject.versions)).items():
         axis = matrix.axis(name)
         if not axis.covered or name in subject.context.own_links or not (version or name in places):
             continue
-        if not is_version(version):
+        if name in predicted:
+            bounds = ",".join(d.wanted.specifier for d in subject.demands if d.wanted.name == name).strip(",")
+            message = f"no release known on {matrix.knowledge.date} meets {name}{bounds}, so it was not checked"
+        elif not is_version(version):
             message = f"{name} comes from an address, so its version is not known and it was not checked"
         elif axis.release(axis.bit(version)).state == "unread":
             message = f"{name} {version} is not among the releases known on {matrix.knowledge.date}"
+        elif axis.release(axis.bit(version)).state == "yanked" and ".dev" not in version:
+            message = f"{name} {version} was yanked from the index by its authors"
         elif not satisfies(version, f"=={as_release(version)}"):
             message = f"{name} {version} is not a final release, and was judged as {as_release(version)}"
         else:

@@ -19,9 +19,9 @@ from mlpin.machine.model import Target, TargetOptions
 from mlpin.machine.target import resolve_target
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
-from mlpin.matrix.matrix import Context, Matrix
+from mlpin.matrix.matrix import Context
 from mlpin.solver import demands as asked
-from mlpin.solver.python import USUAL, has_wheels, pythons_near
+from mlpin.solver.python import USUAL, pythons_near
 
 RECENT_GLIBC = "2.39"
 """Where nothing states a glibc, no wheel is held to be too new for it."""
@@ -134,9 +134,8 @@ def _of_files(
 
 def _likeliest_python(files: Sequence[Dependencies], target: Target, knowledge: Knowledge) -> str:
     demands = asked.of_files(files, target)
-    matrix = Matrix(knowledge, target, Context(seen=asked.pins(demands)))
     allowed = pythons_near(USUAL, (file.python for file in files)) or [USUAL]
-    return next((python for python in allowed if has_wheels(matrix, demands, python)), allowed[0])
+    return subjects.installable_on(allowed, demands, target, knowledge, Context(seen=asked.pins(demands))) or allowed[0]
 
 
 def _strange_ignores(ignore: Collection[str], verdicts: Sequence[Verdict], knowledge: Knowledge) -> list[str]:

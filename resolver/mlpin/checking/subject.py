@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from mlpin.errors import InputError
-from mlpin.inputs.model import Dependencies, Environment
+from mlpin.inputs.model import Dependencies, Environment, Wanted
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.linker.installed import link_installed
 from mlpin.machine.builds import build_of
-from mlpin.machine.diagnose import installed_build
+from mlpin.machine.installed import installed_build
 from mlpin.machine.model import Target
 from mlpin.matrix.conditions import marker_holds
 from mlpin.matrix.knowledge import Knowledge
@@ -21,10 +23,13 @@ from mlpin.matrix.rule import Rule
 from mlpin.matrix.task import Task
 from mlpin.solver import demands as asked
 from mlpin.solver.demands import Demand
+from mlpin.solver.python import has_wheels
 
 if TYPE_CHECKING:
     from mlpin.code.rules import Code
     from mlpin.solver.header import Header
+
+_CAP = re.compile("<|==|~=")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -133,6 +138,34 @@ def with_build(subject: Subject, knowledge: Knowledge) -> Subject:
     build = None if from_conda and "+" not in torch else build_of(torch, subject.target, knowledge)
     seen = {**subject.context.seen, "torch": torch}
     return replace(subject, context=replace(subject.context, seen=seen, builds={"torch": build}))
+
+
+def installable_on(
+    pythons: Sequence[str], demands: Sequence[Demand], target: Target, knowledge: Knowledge, context: Context
+) -> str | None:
+    """The first Python with wheels of what is asked for and, if any has, of what the old releases there require."""
+    matrix = Matrix(knowledge, target, context)
+    suited = (python for python in pythons if has_wheels(matrix, demands, python))
+    first = next(suited, None)
+    capped = [demand for demand in demands if _CAP.search(demand.wanted.specifier)]
+    if first is None or not any(_caps_another(matrix, demand.wanted) for demand in capped):
+        return first
+    from mlpin.solver.installer import installer_picks
+
+    for python in chain([first], suited):
+        if installer_picks(Matrix(knowledge, replace(target, python=python), context), capped) is not None:
+            return python
+    return first
+
+
+def _caps_another(matrix: Matrix, wanted: Wanted) -> bool:
+    """Whether these releases hold back a covered package that is not pinned."""
+    axis = matrix.axis(wanted.name)
+    return any(
+        _CAP.search(need.specifier) and axis.mask(need.releases) & axis.mask(wanted.specifier)
+        for need in matrix.knowledge.catalog(wanted.name).requires
+        if need.name in matrix.knowledge.packages and need.name not in matrix.context.seen and not need.extra
+    )
 
 
 def _missing(subject: Subject, knowledge: Knowledge) -> set[str]:

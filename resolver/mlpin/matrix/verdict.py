@@ -16,6 +16,7 @@ from mlpin.matrix.wording import bounds_around, listed
 _OPPOSITES = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!="}
 _SEVERITIES = ("error", "warning", "note")
 _EVIDENCE = ("declared", "derived", "ran", "reported")
+_A_SEASON, _A_YEAR = 120, 365
 
 
 def findings(
@@ -67,6 +68,8 @@ def _message(matrix: Matrix, conflict: Conflict, labels: Mapping[str, str | None
     if rule.evidence == "declared" and others:
         needed = others[0] + rule.when[others[0]].removeprefix("not ")
         found = labels[others[0]]
+        if found and found.startswith(("up to ", "from ")):
+            return f"{subject} requires {needed}, which rules out the releases {found}"
         return f"{subject} requires {needed}, " + (f"not {found}" if found else "which is not installed")
     present = [f"{name} {labels[name]}".strip() for name in others if labels[name] is not None]
     absent = [name for name in others if labels[name] is None]
@@ -129,4 +132,19 @@ def _ways_out(matrix: Matrix, conflict: Conflict, versions: Versions) -> tuple[s
             ways += [name + _OPPOSITES[sign] + bound for sign, bound in re.findall(r"([<>]=?|==) *([^, ]+)", held)]
         elif conflict.rule.evidence != "declared":
             ways += [name + bound for bound in bounds_around(axis, mask, axis.bit(versions[name]))]
-    return tuple(ways)
+    return _sensible(matrix, ways, {name: versions.get(name, "") for name in conflict.masks})
+
+
+def _sensible(matrix: Matrix, ways: list[str], versions: Versions) -> tuple[str, ...]:
+    """Without the ways back to long before all of these releases: a rule's range merely starts there."""
+    axes = {name: matrix.axis(name) for name, version in versions.items() if is_version(version)}
+    days = {name: axis.days[axis.bit(versions[name]).bit_length() - 1] for name, axis in axes.items() if axis.covered}
+
+    def too_far(way: str) -> int:
+        name, _, bound = way.partition("<")
+        if name not in days or not is_version(bound) or not (below := axes[name].mask(f"<{bound}")):
+            return 0
+        patience = _A_SEASON if any(other.startswith(f"{name}>") for other in ways) else _A_YEAR
+        return max(0, min(days.values()) - axes[name].days[below.bit_length() - 1] - patience)
+
+    return tuple(way for way in ways if too_far(way) == min(map(too_far, ways)))

@@ -24,7 +24,7 @@ def spans(axis: Axis, mask: int) -> list[tuple[int, int]]:
 def releases(axis: Axis, mask: int) -> str:
     """`4.43.0`, `up to 4.42.4`, `0.14.0 to 0.17.1`, `from 5.3.0`; empty for every release."""
     words = []
-    for first, last in spans(axis, mask):
+    for first, last in spans(axis, _bridged(axis, mask)):
         low, high = axis.versions[first], axis.versions[last]
         if first == last:
             words.append(low)
@@ -33,6 +33,15 @@ def releases(axis: Axis, mask: int) -> str:
         else:
             words.append(f"{low} to {high}" if first else f"up to {high}")
     return listed(words)
+
+
+def _bridged(axis: Axis, mask: int) -> int:
+    """With the gaps closed that hold only what nobody would install, such as a yanked release."""
+    passed_over = axis.where(release.date for release in axis.releases) & ~axis.choosable & ~mask
+    for first, last in spans(axis, passed_over):
+        if first and mask >> first - 1 & mask >> last + 1 & axis.listed >> last + 1 & 1:
+            mask |= (2 << last) - (1 << first)
+    return mask
 
 
 def bounds_around(axis: Axis, mask: int, bit: int) -> list[str]:

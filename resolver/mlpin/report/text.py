@@ -110,7 +110,7 @@ def render_verdict(verdict: Verdict, *, verbose: bool) -> str:
 def summary(verdict: Verdict) -> str:
     """For a verdict without errors. It claims no more than was checked."""
     if not verdict.covered:
-        return "Nothing here is a package that mlpin covers."
+        return f"Nothing here is a {'release that mlpin knows' if verdict.findings else 'package that mlpin covers'}."
     return f"No known error in {listed(verdict.covered, most=6)}. Only `mlpin verify` shows that they run."
 
 
