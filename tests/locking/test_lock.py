@@ -254,3 +254,55 @@ def test_an_import_that_is_undeclared_only_beside_a_third_package_is_added(world
     world.file("pyproject.toml", "[[tool.mlpin.rule]]", *rule)
     assert "pretty" in world.lock("tuner", "core==2.0")[1]["packages"]
     assert "pretty" not in world.lock("tuner", "core==3.0")[1]["packages"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["-o", "."], "an ordinary file"),
+        (["-o", "-"], "an ordinary file"),
+        (["-o", "/dev/stdout"], "an ordinary file"),
+        (["-o", "locks/"], "such as locks/requirements.lock"),
+        (["-o", "lock.toml"], "only the names pylock.toml"),
+        (["-o", "pylock.toml", "--constraints-only"], "cannot hold constraints"),
+        (["--check", "--upgrade"], "--check writes nothing"),
+        (["--check", "--upgrade-package", "core"], "--check writes nothing"),
+        (["--upgrade-package", "tunr"], "did you mean tuner?"),
+    ],
+)
+def test_options_that_make_no_sense_write_nothing(world, words, message):
+    world.lock("tuner")
+    before = LOCK.stat().st_ino
+    code, printed = world.text("lock", "tuner", *words)
+    assert (code, list(Path().iterdir()), LOCK.stat().st_ino) == (2, [LOCK], before)
+    assert message in printed
+
+
+@pytest.mark.parametrize("name", ["requirements.lock", "pylock.toml"])
+def test_an_edited_lock_is_stale_and_is_made_whole_but_a_tidied_one_is_current(world, name):
+    world.index.add("other", "1.7")
+    world.lock("core", "other", "-o", name)
+    whole = (path := Path(name)).read_text()
+    path.write_bytes(("\ufeff" + whole + "\n# ours\n").replace("\n", "\r\n").encode())
+    assert world.json("lock", "--check", "-o", name)[0] == 0
+    digest = world.index.files["other-1.7-py3-none-any.whl"].sha256
+    for edited in (whole.replace("1.7", "1.8"), whole.replace(digest, "0" * 64)):
+        path.write_text(edited)
+        code, answer = world.json("lock", "--check", "-o", name)
+        assert (code, ids(answer)) == (1, ["lock-stale"])
+        assert (world.json("lock", "-o", name)[0], path.read_text()) == (0, whole)
+
+
+def test_a_lock_that_lost_its_last_package_is_stale(world):
+    world.index.add("other", "1.0")
+    world.lock("core", "other")
+    LOCK.write_text(LOCK.read_text().partition("other==")[0])
+    assert "cut short" in world.text("lock", "--check")[1]
+
+
+def test_a_lock_with_a_merge_conflict_says_how_to_go_on(world):
+    world.lock("core")
+    LOCK.write_text(LOCK.read_text().replace("core==", "<<<<<<< HEAD\ncore=="))
+    code, printed = world.text("lock")
+    assert code == 2
+    assert "merge conflict\nRestore the lock, or delete it" in printed

@@ -98,3 +98,12 @@ def test_a_rule_that_the_project_ignores_binds_nothing(world):
     assert plan(world, "core==1.5", "tuner==2.0")[0] == 1
     world.file("pyproject.toml", "[tool.mlpin]", 'ignore = ["tuner-core-cache"]')
     assert plan(world, "core==1.5", "tuner==2.0")[0] == 0
+
+
+def test_two_tasks_that_contradict_each_other_are_named(world):
+    world.file("pyproject.toml", "[tool.mlpin.task.modern]", 'requires = ["rl>=2  # the new loop"]')
+    code, answer = plan(world, "--task", "classic", "--task", "modern")
+    (finding,) = answer["findings"]
+    assert (code, answer["fix"], finding["packages"]) == (1, [], ["rl"])
+    assert finding["message"] == "task classic and task modern cannot share an environment"
+    assert "rl>=2 (the new loop)" in finding["why"]

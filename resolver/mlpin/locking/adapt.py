@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 from mlpin.inputs.model import Wanted
@@ -12,6 +13,7 @@ from mlpin.locking.result import Fault, fault
 from mlpin.machine.model import Target, is_flavor
 from mlpin.matrix.axis import as_release, bits
 from mlpin.matrix.conditions import installs_on
+from mlpin.matrix.finding import Finding
 from mlpin.matrix.matrix import Matrix
 from mlpin.solver.demands import Demand
 
@@ -74,6 +76,24 @@ def unpublished(matrix: Matrix, demands: Sequence[Demand]) -> Iterator[Fault]:
         else:
             continue
         yield fault(wanted, "unpublished", problem, _published(matrix, wanted) if wanted.pin else "")
+
+
+def at_odds(matrix: Matrix, demands: Sequence[Demand]) -> Iterator[Fault]:
+    """The pairs of bounds that no release meets, of which no repair may move either: those of two tasks."""
+    fixed = [d for d in demands if not d.negotiable and d.wanted.specifier and matrix.axis(d.wanted.name).covered]
+    for one, other in combinations(fixed, 2):
+        axis = matrix.axis(name := one.wanted.name)
+        if other.wanted.name == name and not axis.mask(one.wanted.specifier) & axis.mask(other.wanted.specifier):
+            finding = Finding(
+                id="no-working-set",
+                severity="error",
+                packages=(name,),
+                message=f"{one.origin} and {other.origin} cannot share an environment",
+                why=f"The {one}, and {other}.",
+                evidence="declared",
+                remedy="Write a lock for each, with -o." if one.origin != "--keep" != other.origin else "",
+            )
+            yield Fault([finding], {})
 
 
 def unbuildable(matrix: Matrix, demands: Sequence[Demand]) -> Iterator[Fault]:

@@ -10,7 +10,7 @@ from mlpin.inputs.model import Wanted
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.locking.resolver import Resolver
 from mlpin.locking.summary import judged
-from mlpin.machine.builds import label, runnable
+from mlpin.machine.builds import label
 from mlpin.matrix.axis import as_release, is_version
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.matrix import Versions
@@ -106,12 +106,9 @@ def _with_files(chosen: Plan, resolver: Resolver) -> dict[str, Entry] | Demand:
     except TorchIndexUnreachable as error:
         target = replace(chosen.request.target, torch_backend="pypi")
         other = plan(replace(chosen.request, target=target), chosen.matrix.knowledge)
-        build = (
-            other.build if isinstance(other, Plan) else next(reversed(runnable(target, chosen.matrix.knowledge)), None)
-        )
-        offer = "No build on the default index runs on this target."
-        if build:
-            offer = f"From the default index, {label(build)} runs on this target: --torch-backend pypi takes it."
+        offer = "No build on the default index suits this request and target."
+        if isinstance(other, Plan) and other.build:
+            offer = f"From the default index, {label(other.build)} runs on this target: --torch-backend pypi takes it."
         raise MlpinError(f"{error}\n--torch-index URL names a mirror. {offer}") from None
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 from mlpin.errors import InputError, Location
 from mlpin.inputs.model import Dependencies, Selection, Settings
 from mlpin.inputs.requirement import parse_requirement
+from mlpin.inputs.text import read_text
 from mlpin.locking.adapt import portable
 from mlpin.locking.inputs import Inputs
 from mlpin.locking.result import LockResult
@@ -34,6 +37,10 @@ class Existing:
         listed = () if self.header.recipe.constraints_only else self.file.requirements
         return {w.name: w.pin for w in (*listed, *map(parse_requirement, self.header.later)) if w.pin}
 
+    @property
+    def names(self) -> set[str]:
+        return {*self.versions, *(row.partition(" ")[0] for row in self.header.commits)}
+
     def commits(self, upgraded: Collection[str]) -> dict[str, str]:
         """By the address of each repository."""
         rows = (row.split(" ") for row in self.header.commits)
@@ -45,6 +52,8 @@ class Existing:
         found = self._judged(inputs, target, settings, knowledge)
         if inputs.digest(target, settings, self.header.linked_on) != self.header.digest:
             found.insert(0, self._stale("the lock no longer matches its inputs or its target"))
+        if self.header.contents not in ("", contents_of(read_text(self.path))):
+            found.insert(0, self._stale("the lock was edited or cut short after mlpin wrote it"))
         if self.header.build_constraints and not (beside := build_constraints_path(self.path)).is_file():
             found.insert(0, self._stale(f"{beside} is missing, which holds its build constraints"))
         local = self.versions.get("torch", "").partition("+")[2]
@@ -91,22 +100,33 @@ class Existing:
 
 def open_lock(path: Path, *, must_be_ours: bool) -> Existing | None:
     """None if there is nothing to keep. mlpin never overwrites what it did not write."""
-    if is_pylock(path):
+    if str(path) in ("-", "/dev/stdout") or (path.exists() and not path.is_file()):
+        raise InputError("-o takes the name of an ordinary file, which mlpin reads again later", Location(str(path)))
+    if path.suffix == ".toml":
         from packaging.pylock import is_valid_pylock_path
 
         if not is_valid_pylock_path(path):
             raise InputError("installers take only the names pylock.toml and pylock.NAME.toml, with no dot in NAME")
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
+    if not path.exists() or not path.stat().st_size:
         return None
     if header := read_header(path):
         from mlpin.inputs.formats import read_file
 
-        return Existing(path, header, read_file(path, Selection()))
+        try:
+            return Existing(path, header, read_file(path, Selection()))
+        except InputError as error:
+            raise InputError(f"{error}\nRestore the lock, or delete it and run the command in its header.") from None
     if must_be_ours:
         raise InputError(
             "mlpin did not write this file, and leaves it alone; move it, or name another with -o", Location(str(path))
         )
     return None
+
+
+def contents_of(text: str) -> str:
+    """Blind to comments, order and spacing, so that a formatter may tidy a lock."""
+    lines = re.sub(r"(?m)(^|\s)#.*|^\s*record\s*=.*", "", text)
+    return hashlib.sha256(" ".join(sorted(re.findall(r"[\w.+!]+", lines))).encode()).hexdigest()[:16]
 
 
 def build_constraints_path(path: Path) -> Path:

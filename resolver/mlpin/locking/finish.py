@@ -14,7 +14,7 @@ from mlpin.inputs.text import read_text
 from mlpin.locking import sources
 from mlpin.locking.complete import Completed
 from mlpin.locking.constraints import bounds_for
-from mlpin.locking.existing import build_constraints_path, install_commands
+from mlpin.locking.existing import build_constraints_path, contents_of, install_commands
 from mlpin.locking.inputs import Inputs, relocated
 from mlpin.locking.resolver import Resolver
 from mlpin.locking.result import LockResult, note
@@ -108,16 +108,18 @@ def finish(
         bounds = bounds_for(plan, versions, resolver)
         text = constraints_text(lock, bounds)
         result = replace(result, constraints=bounds, findings=[*result.findings, *_beyond_constraints(plan)])
-    elif is_pylock(path):
-        marker = marker_environment(target)
-        text = pylock_text(
-            lock,
-            target.python,
-            " and ".join(f"{key} == '{marker[key]}'" for key in ("sys_platform", "platform_machine")),
-        )
     else:
-        text = requirements_text(lock)
+        header = replace(header, contents=contents_of(_text(lock, path, target)))
+        text = _text(replace(lock, header=header), path, target)
     return Finished(replace(result, path=path, install=install_commands(path, header)), header, text)
+
+
+def _text(lock: Lock, path: Path, target: Target) -> str:
+    if not is_pylock(path):
+        return requirements_text(lock)
+    marker = marker_environment(target)
+    where = " and ".join(f"{key} == '{marker[key]}'" for key in ("sys_platform", "platform_machine"))
+    return pylock_text(lock, target.python, where)
 
 
 def write(finished: Finished, path: Path) -> LockResult:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mlpin.errors import InputError, Location
+from mlpin.errors import InputError, Location, unknown
 from mlpin.inputs.environment import find_environment, python_version
 from mlpin.inputs.model import Settings
 from mlpin.inputs.requirement import parse_requirement
@@ -19,7 +19,7 @@ from mlpin.machine.model import Target, TargetOptions
 from mlpin.machine.target import recorded, resolve_target
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.rule import canonical
-from mlpin.solver.header import Recipe
+from mlpin.solver.header import Recipe, is_pylock
 
 DEFAULT_LOCK = "requirements.lock"
 
@@ -53,7 +53,13 @@ def lock(
     """
     if repair and constraints_only:
         raise InputError("a constraint cannot move a pin, so --repair does not go with --constraints-only")
+    if check and (upgrade or upgrade_packages):
+        raise InputError("--check writes nothing, so it does not go with --upgrade or --upgrade-package")
     path = Path(output or ("constraints.txt" if constraints_only else DEFAULT_LOCK))
+    if str(output).endswith(("/", os.sep)):
+        raise InputError(f"-o takes the name of a file, such as {path / DEFAULT_LOCK}")
+    if constraints_only and is_pylock(path):
+        raise InputError("a pylock cannot hold constraints; name another file with -o")
     words = tuple(word if isinstance(word, str) else os.path.join(".", word) for word in inputs)  # noqa: PTH118
     recipe = Recipe(
         inputs=words,
@@ -96,6 +102,9 @@ def lock(
             return standing
     kept = {} if upgrade or existing is None else existing.versions
     upgraded = set(map(canonical, upgrade_packages))
+    asked = {demand.wanted.name for demand in read.demands(resolved)} if upgraded else set()
+    if existing and existing.names and (strangers := upgraded - existing.names - asked):
+        raise unknown("package to upgrade", min(strangers), existing.names)
     kept = {name: version for name, version in kept.items() if name not in upgraded}
     commits = {} if upgrade or existing is None else existing.commits(upgraded)
     from mlpin.locking.make import Making

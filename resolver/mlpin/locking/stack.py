@@ -100,6 +100,8 @@ def _stack(inputs: Inputs, base: Request, knowledge: Knowledge, survey: Survey |
     code, context = inputs.from_code, replace(base.context, overridden=overridden)
     request = replace(base, demands=own.demands, of_its_time=bool(code or base.era))
     matrix = Matrix(knowledge, target, Context(seen=asked.pins(own.demands)))
+    if hopeless := list(adapt.at_odds(matrix, own.demands)):
+        return Stack(request=request, faults=hopeless[:1])
     faults = [*adapt.unpublished(matrix, own.demands), *(_tips(matrix, own.demands) if inputs.recipe.repair else ())]
     faults += adapt.unbuildable(matrix, own.demands)
     faults += survey(matrix, _moved(request, faults).demands) if survey else ()

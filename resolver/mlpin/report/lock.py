@@ -43,7 +43,8 @@ def render_lock(result: LockResult, shown: Collection[str], *, verbose: bool) ->
         blocks.append("Changed from what you asked for:\n" + _table(list(map(_change, result.changes))))
     blocks += render_findings(result.findings, verbose=verbose or not result.ok, brief=result.ok and not verbose)
     if result.fix:
-        blocks.append(f"{paint('Nearest pins that work:', 'good')}  {clean('  '.join(result.fix))}")
+        pins = "  ".join(pin if "==" in pin else f"{pin} (unpinned)" for pin in result.fix)
+        blocks.append(f"{paint('Nearest pins that work:', 'good')}  {clean(pins)}")
     if result.ok:
         blocks.append("\n".join(_outcome(result)))
     return "\n\n".join(filter(None, blocks))

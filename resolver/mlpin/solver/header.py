@@ -68,6 +68,8 @@ class Header:
     """The packages that were asked for by name, which `verify` imports."""
     linked_on: str = ""
     """The date of the knowledge against which the project's code was linked, if it has any."""
+    contents: str = ""
+    """A digest of the lock's own lines, to tell whether they were edited or cut short."""
 
     def to_dict(self) -> dict[str, Any]:
         return _without_defaults(asdict(self))
@@ -114,6 +116,7 @@ def _header(table: Table) -> Header:
         overrides=table.texts("overrides"),
         direct=table.texts("direct"),
         linked_on=table.text("linked_on", ""),
+        contents=table.text("contents", ""),
     )
 
 
