@@ -13,7 +13,7 @@ from mlpin.report.redact import redact
         ("https://me@corp.org:a/b@example.org/", "https://****@example.org/"),
         ("https://token:${EMPTY}x@example.org/", "https://****@example.org/"),
         ("https://x.org/a?v=1&X-Amz-Signature=ab&api_key=cd", "https://x.org/a?v=1&X-Amz-Signature=****&api_key=****"),
-        ("https://conda.anaconda.xyz/t/ab-12/channel", "https://conda.anaconda.xyz/t/****/channel"),
+        ("https://conda.anaconda.example/t/ab-12/channel", "https://conda.anaconda.example/t/****/channel"),
         ("token hf_" + "a" * 34, "token ****"),
     ],
 )
