@@ -7,7 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from mlpin.errors import Location
+from mlpin.machine.model import Target
 from mlpin.matrix.axis import alternatives, as_release, is_version, satisfies
+from mlpin.matrix.conditions import on_target
 from mlpin.matrix.finding import Finding, Severity
 from mlpin.matrix.matrix import UNINSTALLABLE, Conflict, Matrix, Versions, is_import
 from mlpin.matrix.rule import BUILD_SUBJECTS
@@ -73,7 +75,7 @@ def _message(matrix: Matrix, conflict: Conflict, labels: Mapping[str, str | None
         return f"{subject} requires {needed}, " + (f"not {found}" if found else "which is not installed")
     present = [f"{name} {labels[name]}".strip() for name in others if labels[name] is not None]
     absent = [name for name in others if labels[name] is None]
-    cards = listed(list(dict.fromkeys(str(gpu) for machine in target.machines for gpu in machine.gpus or ())))
+    cards = listed(_cards(rule.when.get("gpu", "*"), target))
     drivers = listed(list(dict.fromkeys(machine.driver for machine in target.machines if machine.driver)))
     clauses = (
         present and f"with {listed(present)}",
@@ -93,6 +95,13 @@ def _message(matrix: Matrix, conflict: Conflict, labels: Mapping[str, str | None
     return f"{subject}{setting} {'silently breaks' if rule.is_silent else 'breaks'} {listed(rule.breaks)}"
 
 
+def _cards(term: str, target: Target) -> list[str]:
+    """The cards that a rule strikes; all of them, if it does not tell them apart."""
+    alone = {str(gpu): replace(machine, gpus=(gpu,)) for machine in target.machines for gpu in machine.gpus or ()}
+    struck = [card for card, machine in alone.items() if on_target({"gpu": term}, replace(target, machines=(machine,)))]
+    return struck or list(alone)
+
+
 def _no_card(term: str) -> str:
     return "without a GPU" if "none" in term else "on an NVIDIA GPU" if "nvidia" in term else "on this target"
 
@@ -101,6 +110,11 @@ def _doubt(matrix: Matrix, conflict: Conflict, versions: Versions) -> str:
     """Why a conflict that was worked out for other releases may not hold for these. Empty if it does."""
     if conflict.rule.evidence == "declared" or conflict.rule in matrix.context.rules:
         return ""
+    package = conflict.rule.packages[0]
+    if (
+        needed_for := matrix.knowledge.packages.get(package, {}).get("only-for")
+    ) and package not in matrix.context.uses:
+        return f"It is needed only for {needed_for}."
     # The user's code is linked against the shipped releases, whatever was read from their environment.
     linked = () if conflict.rule.id.startswith("code-") else matrix.context.own_links
     for name, mask in conflict.masks.items():
