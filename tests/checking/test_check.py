@@ -205,3 +205,35 @@ def test_a_wheel_for_another_torch_is_one_finding(tmp_path):
     (path := tmp_path / "requirements.txt").write_text(f"torch==2.11.0\nflash-attn @ {wheel}\n")
     found = [finding.id for finding in mlpin.check(path).findings if "flash-attn" in finding.packages]
     assert found == ["flash-attn-built-for-torch"]
+
+
+def test_constraints_bind_the_file_beside_them_and_install_nothing(world):
+    world.file("requirements.txt", "rl==1.0", "pretty", "core")
+    assert world.json("check", ".")[0] == 1
+    assert world.lock("requirements.txt", "--constraints-only")[0] == 0
+    assert world.json("check", ".")[0] == world.json("check", "requirements.txt")[0] == 0
+    world.file("constraints.txt", "core<2", "tuner==2.0")
+    code, printed = world.text("check", ".")
+    assert code == 0
+    assert "  constraints.txt: read as constraints on requirements.txt" in printed
+
+
+def test_a_fix_edits_the_constraint_that_is_in_the_way(world):
+    world.file("requirements.txt", "core", "tuner==2.0")
+    world.file("constraints.txt", "core==1.5")
+    assert world.text("check", ".", "--fix")[0] == 0
+
+
+def test_only_the_cards_that_a_rule_strikes_are_named(world):
+    answer = world.check("rl==2.0", "core==3.0", "hub==2.0", options=["--gpu", "A100", "--gpu", "V100"])[1]
+    assert answer["findings"][0]["message"] == "rl 2.0 on Tesla V100 (sm_70) breaks rl.Trainer"
+
+
+def test_a_marker_that_cannot_be_evaluated_is_named(world):
+    code, printed = world.text("check", world.file("requirements.txt", 'core; python_version ~= "3"'))
+    assert (code, printed.startswith("mlpin: requirements.txt:1:")) == (2, True)
+
+
+def test_an_environment_given_as_a_path_is_not_called_clean(world):
+    run_uv("venv", "--python", sys.executable, "venv").check_returncode()
+    assert world.text("check", "venv") == (2, "mlpin: venv: is an environment, which --python venv names\n")

@@ -202,7 +202,8 @@ def _unknowns(matrix: Matrix, subject: Subject, predicted: Versions) -> list[Fin
             bounds = ",".join(d.wanted.specifier for d in subject.demands if d.wanted.name == name).strip(",")
             message = f"no release known on {matrix.knowledge.date} meets {name}{bounds}, so it was not checked"
         elif not is_version(version):
-            message = f"{name} comes from an address, so its version is not known and it was not checked"
+            cause = "states no version" if subject.environment else "comes from an address that shows no version"
+            message = f"{name} {cause}, so it was not checked"
         elif axis.release(axis.bit(version)).state == "unread":
             message = f"{name} {version} is not among the releases known on {matrix.knowledge.date}"
         elif axis.release(axis.bit(version)).state == "yanked" and ".dev" not in version:

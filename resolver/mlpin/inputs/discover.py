@@ -78,7 +78,7 @@ def walk(folder: Path, passed_over: list[Path]) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         here = Path(parent)
         visible = [name for name in sorted(folders) if not name.startswith(".") and not name.endswith(".egg-info")]
-        folders[:] = [name for name in visible if name not in _NOT_OURS and not _is_environment(here / name)]
+        folders[:] = [name for name in visible if name not in _NOT_OURS and not is_environment(here / name)]
         passed_over += [here / name for name in visible if name in _NOT_OURS and re.search("vendor|party", name)]
         wanted = (name for name in sorted(names) if not name.startswith("."))
         yield from (here / name for name in wanted if _MAY_MATTER.search(name))
@@ -87,5 +87,5 @@ def walk(folder: Path, passed_over: list[Path]) -> Iterator[Path]:
 _MAY_MATTER = re.compile(r"\.(py|ipynb|txt|in|lock|toml|cfg|ya?ml)$|(docker|container|pip)file", re.IGNORECASE)
 
 
-def _is_environment(folder: Path) -> bool:
+def is_environment(folder: Path) -> bool:
     return any(os.path.lexists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))

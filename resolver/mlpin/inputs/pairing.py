@@ -31,6 +31,20 @@ def lock_paths(file: Dependencies) -> list[Path]:
     return [lock for name in dict.fromkeys(names) if (lock := path.with_name(name)).is_file()]
 
 
+def constraints_path(file: Dependencies) -> Path | None:
+    """The constraints.txt beside a loose file that does not name it. It is for `-c`, and installs nothing itself."""
+    path = Path(file.path).with_name("constraints.txt")
+    if file.kind not in ("requirements", *_PROJECT_FILES) or is_lock(file) or "constraints" in Path(file.path).name:
+        return None
+    return path if path.is_file() and path.resolve() not in (Path(name).resolve() for name in file.includes) else None
+
+
+def constrained(file: Dependencies, constraints: Dependencies) -> Dependencies:
+    note = Skipped("constraints.txt", f"read as constraints on {Path(file.path).name}", Location(constraints.path))
+    bounds = (*file.constraints, *constraints.requirements, *constraints.constraints)
+    return replace(file, constraints=bounds, skipped=(*file.skipped, note))
+
+
 def together(
     files: Sequence[Dependencies], locks: Mapping[str, Sequence[Dependencies]]
 ) -> list[tuple[Dependencies, ...]]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlpin.errors import InputError, Location, unknown
-from mlpin.inputs.discover import home_of, is_source, is_unread, kind_by_name, walk
+from mlpin.inputs.discover import home_of, is_environment, is_source, is_unread, kind_by_name, walk
 from mlpin.inputs.formats import read_file
 from mlpin.inputs.model import Dependencies, Selection, Skipped
-from mlpin.inputs.pairing import is_lock, lock_paths, together
+from mlpin.inputs.pairing import constrained, constraints_path, is_lock, lock_paths, together
 from mlpin.matrix.rule import canonical
 
 _BEST_INPUT = ("requirements.in", "pyproject.toml", "requirements.txt", "setup.cfg", "setup.py", "environment.yml")
@@ -79,12 +80,18 @@ def units(project: Project) -> list[tuple[Dependencies, ...]]:
     A lock beside a loose file takes its place, and is read now if the user named only the loose file.
     """
     by_path = {os.path.realpath(file.path): file for file in (*project.included, *project.files)}
+    beside = {file.path: path for file in project.files if (path := constraints_path(file))}
+    files = [
+        constrained(file, read_file(beside[file.path], project.selection)) if file.path in beside else file
+        for file in project.files
+        if Path(file.path) not in beside.values()
+    ]
     locks = {}
-    for file in project.files:
+    for file in files:
         paths = {os.path.realpath(path): path for path in lock_paths(file)}
         by_path |= {real: read_file(path, project.selection) for real, path in paths.items() if real not in by_path}
         locks[file.path] = [by_path[real] for real in paths if is_lock(by_path[real])]
-    return together(project.files, locks)
+    return together(files, locks)
 
 
 def lock_inputs(project: Project) -> tuple[Dependencies, ...]:
@@ -119,6 +126,10 @@ def _candidates(paths: Sequence[Path], skipped: list[Skipped]) -> list[tuple[Pat
     found: dict[str, tuple[Path, Path]] = {}
     vendored: list[Path] = []
     for given in paths:
+        if re.match(r"[\w+]{2,}:/", given.as_posix()):
+            raise InputError("mlpin reads files and folders, not addresses; download it first")
+        if is_environment(given) and not any(map(kind_by_name, given.iterdir())):
+            raise InputError(f"is an environment, which --python {given} names", Location(str(given)))
         if not given.exists():
             raise InputError("no such file or folder", Location(str(given)))
         if not given.is_dir():

@@ -71,11 +71,11 @@ def valid_specifier(text: str) -> str | None:
 def valid_marker(text: str, where: Location | None) -> str:
     text = text.strip()
     if not all(map(_PLAIN_CLAUSE.fullmatch, re.split(" and | or ", text))):
-        from packaging.markers import InvalidMarker, Marker
+        from packaging.markers import Marker
 
         try:
-            Marker(text)
-        except (InvalidMarker, RecursionError):
+            Marker(text).evaluate(context="lock_file" if re.search("extras|dependency_groups", text) else "metadata")
+        except (ValueError, KeyError, RecursionError):  # `python_version ~= "3"` parses, and then cannot be compared
             raise InputError(f"{brief(text)!r} is not an environment marker", where) from None
     return text
 

@@ -97,7 +97,8 @@ def render_verdict(verdict: Verdict, *, verbose: bool) -> str:
     if fix := fix_lines(verdict):
         blocks.append("\n".join(f"{paint('Smallest fix:', 'good')}  {clean(line)}" for line in fix))
         for name, needer in verdict.fix.undeclared.items():
-            blocks[-1] += "\n" + paragraph(f"{needer} imports {name} without declaring it.", role="dim")
+            if name in verdict.fix.bounds:
+                blocks[-1] += "\n" + paragraph(f"{needer} imports {name} without declaring it.", role="dim")
     elif any(finding.severity == "error" for finding in verdict.findings):
         blocks.append(paragraph("mlpin knows no change of versions that clears every error."))
     else:
@@ -122,6 +123,7 @@ def render_skipped(skipped: Iterable[Skipped], *, verbose: bool) -> str:
     lines = ["Skipped, or read as something else:"]
     for (path, reason), entries in groups.items():
         texts = listed([entry.text for entry in entries], most=len(entries) if verbose else 8)
-        first, *rest = wrap(f"{entries[0].where if len(entries) == 1 else path}: {texts}: {reason}", 4)
+        place = str(entries[0].where) if len(entries) == 1 else path
+        first, *rest = wrap(f"{place}: {reason}" if place.endswith(texts) else f"{place}: {texts}: {reason}", 4)
         lines += [f"  {first}", *(f"    {line}" for line in rest)]
     return "\n".join(lines)
