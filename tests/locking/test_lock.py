@@ -267,6 +267,7 @@ def test_an_import_that_is_undeclared_only_beside_a_third_package_is_added(world
         (["-o", "pylock.toml", "--constraints-only"], "cannot hold constraints"),
         (["--check", "--upgrade"], "--check writes nothing"),
         (["--check", "--upgrade-package", "core"], "--check writes nothing"),
+        (["classic"], "write --task classic"),
         (["--upgrade-package", "tunr"], "did you mean tuner?"),
     ],
 )

@@ -90,6 +90,8 @@ def test_a_file_that_does_not_match_its_published_hash_is_never_installed(indexe
 def test_an_unreachable_index_is_named_and_a_default_build_offered(indexes, tmp_path, capsys):
     indexes[1].status = 503
     assert lock(indexes, "torch>=2.11", "--gpu=V100", "--driver=580") == 2
+    assert "No build on the default index suits this request" in capsys.readouterr().err
+    assert lock(indexes, "torch>=2.10", "--gpu=V100", "--driver=580", "--torch-backend=cu126") == 2
     message = capsys.readouterr().err
     assert "cannot use the PyTorch index" in message
     assert "torch 2.10.0 (CUDA 12.8) runs on this target" in message

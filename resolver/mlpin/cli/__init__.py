@@ -16,6 +16,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
+from typing import NoReturn
 
 from mlpin.errors import MlpinError, unknown
 
@@ -47,6 +48,14 @@ examples:
 1 something does, 2 mlpin could not do the job."""
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """One line where argparse gives ten of usage, and no credential echoed into a CI log."""
+        from mlpin.report.style import clean
+
+        self.exit(2, clean(f"mlpin: {message}; see `{self.prog} --help`\n"))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` cleans up as Ctrl-C does
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # and a lost terminal
@@ -64,7 +73,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (MlpinError, OSError) as error:
         from mlpin.report.style import clean
 
-        print(clean(f"mlpin: {error}"), file=sys.stderr)
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        print(clean(f"mlpin: {named or error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("mlpin: interrupted", file=sys.stderr)
@@ -79,7 +89,7 @@ def _in_ascii(error: UnicodeError) -> tuple[str, int]:
 
 
 def _run(words: list[str]) -> int:
-    if not words or words[0] in ("-h", "--help"):
+    if not words or words[0] in ("-h", "--help", "help"):
         print(USAGE.format(commands="\n".join(f"  {name:9}{job}" for name, job in COMMANDS.items())))
         return 0 if words else 2
     if words[0] == "--version":
@@ -91,7 +101,7 @@ def _run(words: list[str]) -> int:
         raise unknown("command", words[0], COMMANDS)
     command = import_module(f"mlpin.cli.{words[0]}")
     formatter = partial(argparse.RawDescriptionHelpFormatter, width=79)
-    parser = argparse.ArgumentParser(prog=f"mlpin {words[0]}", description=command.__doc__, formatter_class=formatter)
+    parser = _Parser(prog=f"mlpin {words[0]}", description=command.__doc__, formatter_class=formatter)
     command.configure(parser)
     code: int = command.run(
         parser.parse_intermixed_args(words[1:]) if words[0] in ("check", "lock") else parser.parse_args(words[1:])

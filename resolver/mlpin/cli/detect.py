@@ -24,6 +24,7 @@ from mlpin.machine.stored import machine_data
 from mlpin.machine.target import resolve_target
 from mlpin.matrix.conditions import installs_on
 from mlpin.matrix.knowledge import Knowledge
+from mlpin.report.style import paragraph
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,9 +45,10 @@ def run(options: argparse.Namespace) -> int:
         print_json({"machine": machine_data(machine), "python": target.python, "torch": torch, "findings": findings})
     else:
         rows = [*_machine_rows(machine), ("Python", target.python), *_torch_rows(newest, target, knowledge)]
-        print("\n".join(f"{name:10}{value}" for name, value in rows))
+        for name, value in rows:
+            print(f"{name:10}{value if name == 'install' else paragraph(value, 10).lstrip()}")
         if fault:
-            print(f"\nerror  {fault.message}\n       {fault.remedy}")
+            print(f"\nerror  {paragraph(fault.message, 7).lstrip()}\n{paragraph(fault.remedy, 7)}")
     return 1 if fault or isinstance(newest, Unfit) else 0
 
 

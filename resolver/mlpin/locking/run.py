@@ -90,6 +90,9 @@ def lock(
     if not (recipe.inputs or recipe.tasks or settings.tasks):
         recipe = replace(recipe, inputs=(".",))
     knowledge = Knowledge(own_rules=settings.own_rules, own_tasks=settings.own_tasks)
+    only_tasks = set(knowledge.task_names()) - knowledge.packages.keys()
+    if task := next((word for word in words if word in only_tasks and not is_path(word)), None):
+        raise InputError(f"{task} is a task: write --task {task}, or '{task}>0' for a package of that name")
     read = read_inputs(recipe, settings, knowledge)
     resolved, fixed = _target(recipe, settings, existing if again or check else None)
     if recipe.target.machine or "auto" in recipe.target.gpu:
