@@ -2,7 +2,7 @@
 
 import pytest
 
-from mlpin.lab.derive_audit import errors, shows
+from mlpin.lab.precision import errors, shows
 from mlpin.linker.needs import Needs
 from mlpin.linker.script import misses, script_uses
 from mlpin.linker.shipped import shipped_space

@@ -14,17 +14,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlpin.cli.options import progress
 from mlpin.cli.refresh import day
 from mlpin.errors import InputError, unknown
-from mlpin.files import cache_dir
+from mlpin.files import scratch_dir
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.lab import audit, plan
-from mlpin.lab.derive_audit import Audit
 from mlpin.lab.narrow import narrow
+from mlpin.lab.precision import Sampler
 from mlpin.lab.predict import predict
 from mlpin.lab.probe import ProbeError
 from mlpin.lab.sandbox import InstallError
@@ -34,7 +32,7 @@ from mlpin.machine.hardware import Hardware
 from mlpin.machine.model import Machine
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.rule import canonical
-from mlpin.matrix.run import SMOKE, Run
+from mlpin.matrix.run import SMOKE, STACK, Run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -95,9 +93,8 @@ def run(options: argparse.Namespace) -> int:
 def _lab(knowledge: Knowledge, options: argparse.Namespace) -> Iterator[tuple[Lab, Machine]]:
     found = detect(Hardware(knowledge))
     machine = found if found.gpus else Machine(platform=found.platform, gpus=(), glibc=found.glibc)
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="lab-", dir=cache_dir()) as folder:
-        yield Lab(knowledge, Path(folder), machine.platform, options.keep_free, gpu=bool(machine.gpus)), machine
+    with scratch_dir("lab") as folder:
+        yield Lab(knowledge, folder, machine.platform, options.keep_free, gpu=bool(machine.gpus)), machine
 
 
 def _sweep(knowledge: Knowledge, options: argparse.Namespace) -> int:
@@ -171,9 +168,8 @@ def _audit(knowledge: Knowledge, options: argparse.Namespace) -> int:
 
 def _precision(knowledge: Knowledge, options: argparse.Namespace) -> int:
     verdicts: Counter[str] = Counter()
-    cache_dir().mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix="lab-", dir=cache_dir().absolute()) as folder:
-        trials = Audit(knowledge, Path(folder), options.torch, options.seed).trials(options.skip)
+    with scratch_dir("lab") as folder:
+        trials = Sampler(knowledge, folder, options.torch, options.seed).trials(options.skip)
         for trial in islice(trials, max(0, options.count)):
             verdicts[trial.verdict] += 1
             pins = " ".join(f"{name}=={version}" for name, version in trial.pins.items())
@@ -183,7 +179,7 @@ def _precision(knowledge: Knowledge, options: argparse.Namespace) -> int:
 
 
 def _heading(run: Run) -> str:
-    names = dict.fromkeys(name for name in (*plan.STACK, *run.requested) if name in run.freeze)
+    names = dict.fromkeys(name for name in (*STACK, *run.requested) if name in run.freeze)
     return f"{run.id}  Python {run.python}  " + " ".join(f"{name}=={run.freeze[name]}" for name in names)
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from mlpin.errors import InputError
 from mlpin.lab.sandbox import InstallError
+from mlpin.lab.search import Verdict, close_in
 from mlpin.lab.sweep import Lab, Trial
 from mlpin.matrix.run import SMOKE, Run
 
@@ -29,33 +31,30 @@ def narrow(lab: Lab, failed: Run, package: str, good: str, guess: str | None, se
     if guess is not None and guess not in versions[:-1]:
         raise InputError(f"--guess {guess} is not a release on the way from {versions[0]} to {good}")
     held = tuple(f"{name}=={failed.freeze[name]}" for name in failed.requested if name != package)
+    runs = {0: failed}
 
-    def attempt(version: str) -> Run | None:
+    @cache
+    def judge(at: int) -> Verdict:
         try:
-            run = lab.run(Trial(failed.python, (*held, f"{package}=={version}"), failed.as_of), (probe,))
+            run = lab.run(Trial(failed.python, (*held, f"{package}=={versions[at]}"), failed.as_of), (probe,))
         except InstallError as error:
             if error.is_outage:
                 raise
-            return None
+            return "skipped"
+        runs[at] = run
         seen(run)
-        return run if run.passed(probe) or (probe in run.probes and stage in run.probes[probe].failed) else None
+        if run.passed(probe):
+            return "good"
+        return "bad" if probe in run.probes and stage in run.probes[probe].failed else "skipped"
 
-    passing = attempt(good)
-    if passing is None or not passing.passed(probe):
+    ends = {"good": len(versions) - 1, "bad": 0}
+    if judge(ends["good"]) != "good":
         raise InputError(f"the probe {probe} does not pass with {package} {good} either")
-    failing, untried = failed, versions[1:-1]
-    likely = versions[versions.index(guess) :][:2] if guess else []
-    while untried:
-        version = next((version for version in likely if version in untried), untried[len(untried) // 2])
-        at, run = untried.index(version), attempt(version)
-        if run is None:
-            del untried[at]
-        elif run.passed(probe):
-            passing, untried = run, untried[:at]
-        else:
-            failing, untried = run, untried[at + 1 :]
-    first, last = (versions.index(run.freeze[package]) for run in (failing, passing))
-    return Boundary(passing, failing, tuple(versions[first + 1 : last]))
+    for at in (versions.index(guess), versions.index(guess) + 1) if guess else ():
+        if ends["bad"] < at < ends["good"]:
+            ends[judge(at)] = at
+    passing, failing = close_in(judge, ends["good"], ends["bad"])
+    return Boundary(runs[passing], runs[failing], tuple(versions[failing + 1 : passing]))
 
 
 def _symptom(run: Run) -> tuple[str, str]:

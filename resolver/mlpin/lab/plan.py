@@ -12,9 +12,9 @@ from mlpin.machine.model import Machine, Target
 from mlpin.matrix.catalog import Release
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Matrix
+from mlpin.matrix.run import STACK
 from mlpin.solver.problem import Problem
 
-STACK = ("torch", "transformers", "trl", "peft", "accelerate", "datasets")
 FIRST_DAY = date(2023, 1, 1)
 
 BUILDS = {

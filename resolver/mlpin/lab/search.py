@@ -23,14 +23,14 @@ def boundary(judge: Judge, count: int, good: int | None, bad: int | None) -> tup
         assert bad is not None
         sides = (range(bad - 1, -1, -1), range(bad + 1, count))
         found = next(filter(None, (_first_pass(judge, bad, side) for side in sides)), None)
-        return found and narrow(judge, *found)
+        return found and close_in(judge, *found)
     if bad is None:
         newest = next((at for at in range(count - 1, good, -1) if judge(at) != "skipped"), good)
-        return narrow(judge, good, newest) if judge(newest) == "bad" else None
-    return narrow(judge, good, bad)
+        return close_in(judge, good, newest) if judge(newest) == "bad" else None
+    return close_in(judge, good, bad)
 
 
-def narrow(judge: Judge, good: int, bad: int) -> tuple[int, int]:
+def close_in(judge: Judge, good: int, bad: int) -> tuple[int, int]:
     skipped: list[int] = []
     while (at := _middle([good, bad, *(at for at in skipped if min(good, bad) < at < max(good, bad))])) is not None:
         match judge(at):

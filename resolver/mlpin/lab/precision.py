@@ -82,7 +82,7 @@ def shows(error: str, output: str) -> bool:
     return re.search(pattern, " ".join(output.split())) is not None
 
 
-class Audit:
+class Sampler:
     def __init__(self, knowledge: Knowledge, folder: Path, torches: Sequence[str], seed: int) -> None:
         self.knowledge, self.folder, self.torches, self.random = knowledge, folder, torches, random.Random(seed)
 
