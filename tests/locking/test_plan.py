@@ -107,3 +107,20 @@ def test_two_tasks_that_contradict_each_other_are_named(world):
     assert (code, answer["fix"], finding["packages"]) == (1, [], ["rl"])
     assert finding["message"] == "task classic and task modern cannot share an environment"
     assert "rl>=2 (the new loop)" in finding["why"]
+
+
+def test_a_plan_says_what_it_takes_on_trust(world):
+    for line in ("pretty==9.0", "pretty>=2,<1"):
+        assert ids(plan(world, line)[1], "note") == ["pretty-unknown"]
+    assert not plan(world, "pretty==1.0")[1]["findings"]
+
+
+def test_each_reason_of_a_refusal_points_at_its_own_line(world):
+    headline, reason = plan(world, world.file("requirements.in", "core==1.5", "tuner==2.0"))[1]["findings"][:2]
+    assert (headline["line"], reason["id"], reason["line"]) == (1, "tuner-core-cache", 2)
+
+
+def test_a_refusal_accounts_for_the_releases_that_its_reason_leaves_out(world):
+    rule = 'id = "x"', 'when = { tuner = "<2", core = "==1.5" }', 'why = "No."'
+    world.file("pyproject.toml", "[[tool.mlpin.rule]]", *rule)
+    assert plan(world, "tuner", "core==1.5")[1]["findings"][1]["why"] == "No. Other limits rule out tuner 2.0."

@@ -26,7 +26,17 @@ def describe_plan(plan: Plan, inputs: Inputs, repairs: Versions) -> LockResult:
     versions = {name: version for name, version in plan.versions.items() if version and plan.matrix.axis(name).covered}
     versions |= {name: pin for name, pin in asked.pins(plan.request.demands).items() if pin and name in versions}
     versions |= index_versions(plan)
-    return describe(plan, versions, plan.recorded, inputs, repairs, closed=False)
+    result = describe(plan, versions, plan.recorded, inputs, repairs, closed=False)
+    return replace(result, findings=[*result.findings, *_taken_on_trust(plan)])
+
+
+def _taken_on_trust(plan: Plan) -> Iterator[Finding]:
+    """Only the index can say whether these exist."""
+    for wanted in (d.wanted for d in plan.request.demands if d.installs and d.wanted.specifier and not d.wanted.url):
+        axis = plan.matrix.axis(wanted.name)
+        if axis.covered and not axis.mask(wanted.specifier) & axis.where(release.date for release in axis.releases):
+            message = f"no release known on {plan.matrix.knowledge.date} meets {wanted.name}{wanted.specifier}"
+            yield note(f"{wanted.name}-unknown", message, wanted.name, why="The plan assumes that the index has one.")
 
 
 def describe(

@@ -90,7 +90,12 @@ def _reason(matrix: Matrix, step: Step) -> Finding:
         axis = matrix.axis(name)
         mask = conflict.masks.get(name, axis.absent) & involved.get(name, -1)
         labels[name] = releases(axis, mask) if mask & axis.installed else None
-    return describe(matrix, conflict, labels, "error")
+    finding = describe(matrix, conflict, labels, "error")
+    name = conflict.rule.packages[0]
+    if rest := involved.get(name, 0) & matrix.axis(name).listed & ~conflict.masks.get(name, -1):
+        others = f"Other limits rule out {name} {releases(matrix.axis(name), rest)}."
+        return replace(finding, why=f"{finding.why} {others}".strip())
+    return finding
 
 
 def _headline(bounds: list[Demand], reasons: list[Finding]) -> list[Finding]:
@@ -107,4 +112,6 @@ def _headline(bounds: list[Demand], reasons: list[Finding]) -> list[Finding]:
         evidence=reasons[-1].evidence if reasons else "declared",
         where=where,
     )
-    return [headline, *(replace(reason, where=where) for reason in dict.fromkeys(reasons))]
+    places = asked.places(bounds)
+    placed = (replace(f, where=next(filter(None, map(places.get, f.packages)), where)) for f in reasons)
+    return [headline, *dict.fromkeys(placed)]
