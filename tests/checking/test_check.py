@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import mlpin
+from mlpin.cli import main
 from mlpin.solver.uv import run_uv
 from world import ids
 
@@ -237,3 +238,17 @@ def test_a_marker_that_cannot_be_evaluated_is_named(world):
 def test_an_environment_given_as_a_path_is_not_called_clean(world):
     run_uv("venv", "--python", sys.executable, "venv").check_returncode()
     assert world.text("check", "venv") == (2, "mlpin: venv: is an environment, which --python venv names\n")
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [
+        (["trl~=0.13.0"], ["--task", "ppo-gptj"]),
+        (["torch==2.4.0", "transformers<4.42.2", "accelerate<0.20.1", "peft"], ["--task", "ppo-gptj"]),
+        (["petals==2.0.1", "trl", "accelerate==0.20.1"], ["--gpu", "5090", "--driver", "570"]),
+    ],
+)
+def test_one_fix_of_a_loose_file_is_enough(tmp_path, capsys, lines, options):
+    (path := tmp_path / "requirements.txt").write_text("\n".join(lines))
+    assert main(["check", str(path), *options]) == 1
+    assert main(["check", str(path), "--fix", *options]) == 0, capsys.readouterr().out

@@ -11,6 +11,7 @@ from mlpin.inputs.model import Wanted
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.machine.builds import companion_version
 from mlpin.machine.model import Build
+from mlpin.matrix.axis import as_release, satisfies
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Conflict, Domains, Matrix, Versions, comes_with_torch
@@ -61,7 +62,8 @@ def smallest_fix(
     }
     backend = _name_builds(matrix, answer, after, subject, pins)
     exact = {name: f"=={version}" if version else needs.get(name, "") for name, version in pins.items()}
-    bounds = exact if subject.closed else _bounds(matrix, subject, predicted, exact)
+    bounds = exact if subject.closed else _bounds(matrix, subject, predicted, exact, after)
+    pins |= {name: after[name] for name in bounds if name not in pins}
     return Fix(pins=pins, bounds=bounds, undeclared=added, python=python, torch_backend=backend)
 
 
@@ -149,11 +151,19 @@ def _name_builds(
     return build.backend if named else None
 
 
-def _bounds(matrix: Matrix, subject: Subject, predicted: Versions, exact: Versions) -> dict[str, str]:
+def _bounds(matrix: Matrix, subject: Subject, predicted: Versions, exact: Versions, after: Versions) -> dict[str, str]:
     """For loose files: the pins that move, and only as many bounds as it takes to steer an installer."""
     moved = {name: pin for name, pin in exact.items() if name not in predicted or "+" in pin}
+    # One move can free an installer to take a newer release of something else, so all of `after` is the goal.
+    goal = {name: version for name, version in after.items() if version and name not in moved}
+    for wanted in (demand.wanted for demand in subject.demands):
+        if wanted.name in goal.keys() & exact.keys() and not satisfies(goal[wanted.name], wanted.specifier or "*"):
+            older = as_release(goal[wanted.name]) < as_release(predicted[wanted.name] or goal[wanted.name])
+            moved[wanted.name] = ("<=" if older else ">=") + goal[wanted.name]
     demands = [asked.unbound(demand) if demand.wanted.name in moved else demand for demand in subject.demands]
     demands += [Demand(Wanted(name=name, specifier=pin), "the fix") for name, pin in moved.items()]
-    goal = {name: pin.removeprefix("==") for name, pin in exact.items() if name not in moved}
     added = moved.keys() - {demand.wanted.name for demand in subject.demands} - predicted.keys()
-    return moved | dict.fromkeys(sorted(added), "") | steering(matrix, demands, goal)
+    bounds = moved | dict.fromkeys(sorted(added), "")
+    for name, bound in steering(matrix, demands, goal).items():
+        bounds[name] = f"=={goal[name]}" if name in moved else bound
+    return bounds
