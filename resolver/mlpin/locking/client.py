@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from mlpin.locking.sdist import read_sdist
 from mlpin.machine.model import Target
@@ -22,6 +23,7 @@ class Client:
     """Found to be needed along the way."""
     after_torch: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     """Likewise the releases whose build imports torch, with the metadata that stands in for a build."""
+    _jobs: Iterator[int] = field(default_factory=count)
 
     def files(self, requirements: Iterable[str], target: Target, *options: str) -> dict[str, Entry]:
         """The newest release for each requirement, without its dependencies. Nothing is built."""
@@ -55,4 +57,4 @@ class Client:
 
     def _run(self, job: Job, target: Target) -> dict[str, Entry]:
         job = replace(job, options=[*job.options, *self.indexes.uv_options], build_constraints=self.build_constraints)
-        return resolve(job, target, self.interpreter)
+        return resolve(replace(job, again=next(self._jobs) > 0), target, self.interpreter)

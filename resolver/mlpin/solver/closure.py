@@ -25,12 +25,6 @@ Entry = dict[str, Any]
 """One package, as PEP 751 describes it."""
 
 _REQUIREMENT = r"([a-z0-9][a-z0-9-]*)(?:\[[^\]]*\])?(?:\{[^}]*\})?(?:[=<>!~][^\s,]+(?:,[^\s,]+)*)?"
-_CACHING = """[[index]]
-name = "mlpin-caching"
-url = "https://index.ex/simple"
-explicit = true
-cache-control = { api = "max-age=600", files = "max-age=600" }
-"""
 
 
 class Unsatisfiable(MlpinError):
@@ -91,6 +85,8 @@ class Job:
     described: Mapping[tuple[str, str], Sequence[str]] = field(default_factory=dict)
     """Lines of metadata for releases that must not be built. In the answer, these have a version and no file."""
     options: Sequence[str] = ()
+    again: bool = False
+    """Whether this is one of a series of jobs over much the same packages."""
 
 
 def resolve(job: Job, target: Target, interpreter: str = sys.executable) -> dict[str, Entry]:
@@ -118,7 +114,7 @@ def resolve(job: Job, target: Target, interpreter: str = sys.executable) -> dict
             env={
                 "MACOSX_DEPLOYMENT_TARGET": os.environ.get("MACOSX_DEPLOYMENT_TARGET", "14.0"),
                 "UV_NO_WRAP": "1",
-                **_with_caching(scratch),
+                **(_with_caching(scratch) if job.again else {}),
             },
         )
         if done.returncode:
@@ -175,7 +171,12 @@ def _with_caching(scratch: Path) -> dict[str, str]:
     folders = os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg"
     if any(Path(folder, "uv/uv.toml").exists() for folder in (*folders.split(":"), "/etc")):
         return {}
-    _write(scratch / "uv/uv.toml", [_CACHING])
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    index = [f"url = {json.dumps(PYPI_SIMPLE_ENDPOINT.rstrip('/'))}", 'name = "mlpin-caching"', "explicit = true"]
+    _write(
+        scratch / "uv/uv.toml", ["[[index]]", *index, 'cache-control = { api = "max-age=600", files = "max-age=600" }']
+    )
     return {"XDG_CONFIG_DIRS": f"{scratch}:{folders}"}
 
 
