@@ -167,7 +167,7 @@ def test_a_conda_file_is_predicted_for_its_own_python(world):
     assert answer["checked"][0]["predicted"]["core"] == "2.1"
 
 
-@pytest.mark.parametrize("line", ["pretty==9.0", "pretty>=9", "pretty>=2,<1"])
+@pytest.mark.parametrize("line", ["pretty==9.0", "pretty>=9", "pretty<1"])
 def test_what_matches_no_known_release_is_not_called_free_of_errors(world, line):
     code, printed = world.text("check", world.file("requirements.txt", line))
     assert code == 0
@@ -252,3 +252,8 @@ def test_one_fix_of_a_loose_file_is_enough(tmp_path, capsys, lines, options):
     (path := tmp_path / "requirements.txt").write_text("\n".join(lines))
     assert main(["check", str(path), *options]) == 1
     assert main(["check", str(path), "--fix", *options]) == 0, capsys.readouterr().out
+
+
+def test_a_range_that_holds_no_version_is_an_error(world):
+    code, answer = world.check("core>=2,<1")
+    assert (code, ids(answer)) == (1, ["no-working-set"])

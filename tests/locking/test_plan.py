@@ -110,7 +110,7 @@ def test_two_tasks_that_contradict_each_other_are_named(world):
 
 
 def test_a_plan_says_what_it_takes_on_trust(world):
-    for line in ("pretty==9.0", "pretty>=2,<1"):
+    for line in ("pretty==9.0", "pretty<1"):
         assert ids(plan(world, line)[1], "note") == ["pretty-unknown"]
     assert not plan(world, "pretty==1.0")[1]["findings"]
 

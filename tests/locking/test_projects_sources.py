@@ -11,8 +11,8 @@ from packaging.pylock import Pylock
 
 from loopback import LoopbackIndex
 from mlpin.files import parse_toml
+from mlpin.matrix.matrix import PREBUILT
 from mlpin.solver.addresses import public
-from mlpin.solver.plan import PREBUILT
 from mlpin.solver.uv import run_uv
 from sources import PYTHON, buildable, commit, installed, write
 from torch_mirror import TorchMirror

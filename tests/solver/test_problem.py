@@ -2,6 +2,7 @@
 
 import random
 from itertools import product
+from types import MappingProxyType
 
 import pytest
 
@@ -20,7 +21,7 @@ TARGET = target("none")
 
 
 class Invented(Knowledge):
-    packages = dict.fromkeys(NAMES, {})
+    packages = MappingProxyType({name: {} for name in NAMES})
 
     def catalog(self, package):
         return Catalog(tuple(Release(f"{n}.0", f"202{n}-01-01", "", [], "") for n in range(SIZE)), ())

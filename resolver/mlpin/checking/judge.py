@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from mlpin.checking.subject import Subject, with_build
@@ -13,11 +13,10 @@ from mlpin.machine.model import Target
 from mlpin.matrix.axis import as_release, is_version, satisfies
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
-from mlpin.matrix.matrix import Conflict, Matrix, Versions
+from mlpin.matrix.matrix import Matrix, Versions
 from mlpin.matrix.verdict import findings, in_order
 from mlpin.matrix.wording import listed
 from mlpin.solver import demands as asked
-from mlpin.solver.demands import Demand
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -61,7 +60,7 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
     matrix, versions = Matrix(knowledge, subject.target, complete.context), complete.versions
     places = asked.places(subject.demands)
 
-    conflicts = _without_compiling(matrix.broken(versions, closed=subject.closed), subject.demands)
+    conflicts = asked.without_compiling(matrix.broken(versions, closed=subject.closed), subject.demands)
     for name, version in {} if subject.is_installed else versions.items():
         obstacles = matrix.obstacles(name, matrix.axis(name).bit(version)) if matrix.axis(name).covered else ()
         conflicts += (conflict for conflict in obstacles if conflict.rule.evidence == "declared")
@@ -94,15 +93,6 @@ def judge(subject: Subject, knowledge: Knowledge, ignore: Collection[str] = ()) 
         ignored=tuple(finding for finding in found if finding.id in ignore),
         fix=fix,
     )
-
-
-def _without_compiling(conflicts: list[Conflict], demands: Iterable[Demand]) -> list[Conflict]:
-    """Whether a prebuilt binary exists is of no concern for a package whose wheel the user has named."""
-    if not (wheels := {demand.wanted.name for demand in demands if ".whl" in demand.wanted.url}):
-        return conflicts
-    from mlpin.solver.plan import PREBUILT
-
-    return [c for c in conflicts if PREBUILT not in c.rule.breaks or c.rule.packages[0] not in wheels]
 
 
 def _is_known(matrix: Matrix, name: str, version: str) -> bool:

@@ -18,7 +18,7 @@ from mlpin.matrix.verdict import findings, in_order
 from mlpin.matrix.wording import listed
 from mlpin.solver import demands as asked
 from mlpin.solver.guide import probes_of
-from mlpin.solver.plan import PREBUILT, Plan
+from mlpin.solver.plan import Plan
 from mlpin.solver.reasons import held_back
 
 
@@ -84,8 +84,7 @@ def judged(plan: Plan, versions: Versions, *, closed: bool) -> list[Finding]:
     context = replace(plan.matrix.context, seen=versions, builds={"torch": plan.build})
     matrix = Matrix(plan.matrix.knowledge, plan.request.target, context)
     struck = [conflict for conflict in matrix.broken(versions, closed=closed) if conflict.rule.evidence != "declared"]
-    wheels = _wheels(plan)
-    struck = [c for c in struck if PREBUILT not in c.rule.breaks or c.rule.packages[0] not in wheels]
+    struck = asked.without_compiling(struck, plan.request.demands)
     return findings(matrix, struck, versions, asked.places(plan.request.demands))
 
 

@@ -24,6 +24,8 @@ Domains = dict[str, int]
 
 UNINSTALLABLE = "install"
 """The entry point of a rule that stops a release from being installed or used at all."""
+PREBUILT = "installation from a prebuilt binary"
+"""A warning that is worth any detour, because the alternative is hours of compiling with a matching nvcc."""
 
 
 class Conflict(NamedTuple):

@@ -12,7 +12,7 @@ from mlpin.inputs.pairing import is_lock
 from mlpin.inputs.requirement import parse_requirement
 from mlpin.machine.model import Target
 from mlpin.matrix.conditions import marker_holds
-from mlpin.matrix.matrix import Domains, Matrix
+from mlpin.matrix.matrix import PREBUILT, Conflict, Domains, Matrix
 from mlpin.matrix.rule import Rule
 from mlpin.matrix.task import Task
 
@@ -97,6 +97,12 @@ def built_for(demands: Iterable[Demand]) -> list[Rule]:
     ]
 
 
+def without_compiling(conflicts: Iterable[Conflict], demands: Iterable[Demand]) -> list[Conflict]:
+    """Whether a prebuilt binary exists is of no concern for a package whose wheel the user has named."""
+    wheels = {demand.wanted.name for demand in demands if ".whl" in demand.wanted.url}
+    return [c for c in conflicts if PREBUILT not in c.rule.breaks or c.rule.packages[0] not in wheels]
+
+
 def extras(demands: Iterable[Demand]) -> dict[str, set[str]]:
     asked: dict[str, set[str]] = {}
     for demand in demands:
@@ -124,8 +130,15 @@ def domains(matrix: Matrix, demands: Iterable[Demand]) -> Domains:
         each = [axis.mask(demand.wanted.specifier) | axis.unknown for demand in own]
         if pin is None:  # a range that lies wholly outside the catalog is the installer's business, until it has picked
             met = axis.where(not release.date for release in axis.releases)
-            mask = (met or axis.unknown) if any(not allowed & mask for allowed in each) else mask
+            if any(not allowed & mask for allowed in each):
+                mask = 0 if _is_empty(own) else met or axis.unknown
         for allowed in each:
             mask &= allowed
         found[name] = mask if any(demand.installs for demand in own) else mask | axis.absent
     return found
+
+
+def _is_empty(demands: Iterable[Demand]) -> bool:
+    from packaging.specifiers import SpecifierSet
+
+    return SpecifierSet(",".join(demand.wanted.specifier for demand in demands)).to_range().is_empty

@@ -16,7 +16,7 @@ from mlpin.machine.model import Build, Target
 from mlpin.matrix.axis import bits
 from mlpin.matrix.finding import Finding
 from mlpin.matrix.knowledge import Knowledge
-from mlpin.matrix.matrix import Conflict, Context, Domains, Matrix, Versions
+from mlpin.matrix.matrix import PREBUILT, Conflict, Context, Domains, Matrix, Versions
 from mlpin.matrix.run import Run
 from mlpin.matrix.task import Task
 from mlpin.solver import demands as asked
@@ -33,8 +33,6 @@ DETOUR = 183
 """The most days by which the stack may age to avoid a warning about a fault that announces itself."""
 NEARBY = 120
 """The most days by which a recorded run may differ from a stack of its time, and still be followed."""
-PREBUILT = "installation from a prebuilt binary"
-"""A warning that is worth any detour, because the alternative is hours of compiling with a matching nvcc."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -34,8 +34,8 @@ def _reason(plan: Plan, versions: Versions, name: str, newer: int) -> str:
         return describe(matrix, conflict, {name: axis.version(following)}, "error").message
     newest = 1 << runnable.bit_length() - 1
     trial = {**versions, name: axis.version(newest)}
-    before = {conflict.rule.id for conflict in matrix.broken(versions, closed=True)}
-    struck = [c for c in matrix.broken(trial, closed=True) if name in c.masks and c.rule.id not in before]
+    before = {conflict.rule.id for conflict in matrix.broken(versions, closed=False)}
+    struck = [c for c in matrix.broken(trial, closed=False) if name in c.masks and c.rule.id not in before]
 
     def is_reason(conflict: Conflict) -> bool:
         """A newer release may well need newer libraries. That counts only where they cannot be had."""
