@@ -124,3 +124,8 @@ def test_a_refusal_accounts_for_the_releases_that_its_reason_leaves_out(world):
     rule = 'id = "x"', 'when = { tuner = "<2", core = "==1.5" }', 'why = "No."'
     world.file("pyproject.toml", "[[tool.mlpin.rule]]", *rule)
     assert plan(world, "tuner", "core==1.5")[1]["findings"][1]["why"] == "No. Other limits rule out tuner 2.0."
+
+
+def test_an_indirect_package_that_the_run_lacks_is_as_new_as_those_it_has(world):
+    world.record({"core": "1.5", "tuner": "1.1"}, ["tuner"])
+    assert plan(world, "tuner")[1]["packages"] == {"core": "1.5", "tuner": "1.1", "hub": "1.9"}

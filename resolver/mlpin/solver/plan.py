@@ -199,6 +199,10 @@ class _Planner:
             near = self._bits(guide.freeze if guide else {})
             if request.era:  # the project's other packages may import pkg_resources, which the run did not need
                 near.pop("setuptools", None)
+            elif guide and not guide.as_of:  # its indirect packages were the newest, so the ones it lacks should be too
+                axes = {name: matrix.axis(name) for name in domains if matrix.is_indirect(name) and name not in near}
+                needed = {name: axis for name, axis in axes.items() if not domains[name] & axis.absent}
+                near |= {name: 1 << axis.choosable.bit_length() >> 1 for name, axis in needed.items()}
             order = staying_near(matrix, near, when)
             answer = self._problem.solve(self._on_a_torch_that_ran(domains), order, avoid)
             answer = answer or self._problem.solve(domains, order, avoid)
