@@ -19,7 +19,7 @@ from mlpin.solver import demands as asked
 from mlpin.solver.demands import Demand
 from mlpin.solver.installer import steering
 from mlpin.solver.mend import smallest_change
-from mlpin.solver.problem import Problem, undeclared_needs, versions_of
+from mlpin.solver.problem import Problem, declared_needs, undeclared_needs, versions_of
 from mlpin.solver.python import pythons_near
 
 
@@ -97,16 +97,11 @@ def _freedom(matrix: Matrix, subject: Subject, predicted: Versions, current: Dom
 def _undeclared(matrix: Matrix, subject: Subject, after: Versions, pins: Versions) -> dict[str, str]:
     """The undeclared imports that a fix must name: those that are missing, and those that a move may orphan."""
     moved = any(not matrix.is_indirect(name) for name in pins)
-    declared = {
-        need.name
-        for package, version in after.items()
-        for need in matrix.knowledge.catalog(package).requires
-        if not (need.extra or need.marker)
-        and matrix.axis(package).mask(need.releases) & matrix.axis(package).bit(version)
-    }
+    declared = declared_needs(matrix, after)
     return {
         name: needer
         for name, needer in undeclared_needs(matrix, after).items()
+        if "only-for" not in matrix.knowledge.packages.get(needer, ())
         if (subject.closed and name not in subject.versions)
         or (moved and name not in declared and (after.get(name) if subject.closed else name != "setuptools"))
     }

@@ -142,6 +142,17 @@ def strikes(conflict: Conflict, answer: Mapping[str, int]) -> bool:
     return all(answer.get(name, 0) & mask for name, mask in conflict.masks.items())
 
 
+def declared_needs(matrix: Matrix, versions: Versions) -> set[str]:
+    """The packages that an installer brings in for these, on every platform."""
+    return {
+        need.name
+        for package, version in versions.items()
+        for need in matrix.knowledge.catalog(package).requires
+        if not (need.extra or need.marker)
+        and matrix.axis(package).mask(need.releases) & matrix.axis(package).bit(version)
+    }
+
+
 def undeclared_needs(matrix: Matrix, versions: Versions) -> dict[str, str]:
     """The packages that these need without saying so, each with the one that needs it."""
     needs = {}

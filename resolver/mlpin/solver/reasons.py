@@ -6,11 +6,13 @@ from mlpin.matrix.axis import bits
 from mlpin.matrix.matrix import Conflict, Versions
 from mlpin.matrix.verdict import describe
 from mlpin.solver.plan import Plan
+from mlpin.solver.problem import declared_needs
 
 
 def held_back(plan: Plan, versions: Versions) -> dict[str, str]:
     """One line for each version that mlpin, and not the user, held back. Also for each package that it added."""
     added = plan.added.keys() - {demand.wanted.name for demand in plan.request.demands if demand.installs}
+    added -= declared_needs(plan.matrix, plan.versions)
     reasons = {name: f"added: {plan.added[name]} imports it without declaring it" for name in sorted(added)}
     for name, version in versions.items():
         axis = plan.matrix.axis(name)
@@ -44,7 +46,14 @@ def _reason(plan: Plan, versions: Versions, name: str, newer: int) -> str:
         return not follows or any(not plan.allowed.get(other, -1) & ~conflict.masks[other] for other in others)
 
     if reasons := [c for c in struck if is_reason(c) or next(iter(c.masks)) != name]:
-        conflict = min(reasons, key=lambda conflict: (not conflict.fatal, conflict.rule.evidence == "declared"))
+        conflict = min(
+            reasons,
+            key=lambda conflict: (
+                not conflict.fatal,
+                conflict.rule.evidence == "declared",
+                -(conflict.masks[name] & newer).bit_count(),
+            ),
+        )
         return describe(matrix, conflict, {other: trial.get(other) for other in conflict.masks}, "error").message
     if plan.request.existing.get(name, "").partition("+")[0] == versions[name].partition("+")[0]:
         return "kept from the earlier lock; --upgrade lets it move"
