@@ -9,6 +9,7 @@ environment that runs this. env-doctor is timed if it is installed in PATH.
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
 import shutil
@@ -49,7 +50,7 @@ def show(title: str, commands: Mapping[str, Command], rounds: int) -> None:
     """The first command is the yardstick."""
     timings = race(commands, rounds)
     yardstick = next(iter(timings.values())).seconds
-    print(f"\n| {title} | ms | Times the first row | Peak MB |\n|---|---:|---:|---:|")
+    print(f"\n| {title} | ms | Times the first row | Peak MB, at most |\n|---|---:|---:|---:|")
     for name, timing in timings.items():
         print(
             f"| {name} | {timing.seconds * 1000:,.0f} | {timing.seconds / yardstick:.1f} | {timing.megabytes:.0f} |",
@@ -143,6 +144,7 @@ def lock(env: Path) -> None:
 
 
 def solve(env: Path) -> None:
+    gc.set_threshold(100_000)  # as the command line does
     knowledge, seconds, refused = Knowledge(), [], 0
     knowledge.runs = cache(knowledge.runs)  # reading is timed with the commands; this is the solving
     for python, lines in islice(draw(2027, spread=240), 1001):
@@ -152,7 +154,8 @@ def solve(env: Path) -> None:
         refused += isinstance(plan(request, knowledge), Refusal)
         seconds.append((time.perf_counter() - start) * 1000)
     timed = sorted(seconds[1:])  # the first also reads the knowledge
-    print(f"\n1,000 random stack requests, {refused} refused: median {timed[500]:.0f} ms, worst {timed[-1]:.0f} ms")
+    print(f"\n1,000 random stack requests, {refused} refused:", end=" ")
+    print(f"median {timed[500]:.0f} ms, 95% {timed[950]:.0f} ms, worst {timed[-1]:.0f} ms")
 
 
 def scale(env: Path) -> None:

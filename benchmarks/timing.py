@@ -28,6 +28,7 @@ class Command:
 class Timing:
     seconds: float
     megabytes: float
+    """An upper bound: a child starts with the size of the process that times it."""
 
 
 def race(commands: Mapping[str, Command], rounds: int) -> dict[str, Timing]:

@@ -16,6 +16,7 @@ from mlpin.linker.installed import link_installed
 from mlpin.machine.builds import build_of
 from mlpin.machine.installed import installed_build
 from mlpin.machine.model import Target
+from mlpin.matrix import plain
 from mlpin.matrix.conditions import marker_holds
 from mlpin.matrix.knowledge import Knowledge
 from mlpin.matrix.matrix import Context, Matrix, Versions, comes_with_torch, requires
@@ -60,7 +61,7 @@ def of_environment(environment: Environment, target: Target, knowledge: Knowledg
     links = link_installed(environment, knowledge)
     context = Context(
         seen=versions,
-        rules=[*_declared(environment, target), *links.rules],
+        rules=[*_declared(environment, target, knowledge), *links.rules],
         own_links=links.replaces,
         own_metadata=versions.keys(),
         builds={"torch": installed_build(environment, target, knowledge)} if "torch" in versions else {},
@@ -182,12 +183,19 @@ def _missing(subject: Subject, knowledge: Knowledge) -> set[str]:
     }
 
 
-def _declared(environment: Environment, target: Target) -> list[Rule]:
+def _declared(environment: Environment, target: Target, knowledge: Knowledge) -> list[Rule]:
+    def matters(wanted: Wanted) -> bool:
+        """Most requirements are met, by a package that a fix would at most raise."""
+        installed = environment.packages.get(wanted.name)
+        if installed is None or wanted.name in knowledge.packages or re.search("<|==|~=", wanted.specifier):
+            return True
+        return bool(wanted.specifier) and not plain.meets(installed.version.partition(".post")[0], wanted.specifier)
+
     rules = []
     for package in environment.packages.values():
         for line in package.requires:
             with suppress(InputError):  # pip, too, passes over metadata from before PEP 440
                 wanted = parse_requirement(line)
-                if wanted.name != package.name and marker_holds(wanted.marker, target):
+                if wanted.name != package.name and matters(wanted) and marker_holds(wanted.marker, target):
                     rules.append(requires(package.name, f"=={package.version}", wanted.name, wanted.specifier))
     return rules

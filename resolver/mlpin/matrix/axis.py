@@ -34,7 +34,9 @@ def is_version(text: str) -> bool:
 @cache
 def satisfies(version: str, term: str) -> bool:
     """Whether one version meets a term, by the letter of PEP 440. Words such as `none` or `amd` match no version."""
-    return any(part == "*" or (not part.isalpha() and _meets(version, part)) for part in alternatives(term))
+    return any(
+        part in ("*", f"=={version}") or (not part.isalpha() and _meets(version, part)) for part in alternatives(term)
+    )
 
 
 def _meets(version: str, specifiers: str) -> bool:

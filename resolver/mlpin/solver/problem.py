@@ -103,9 +103,10 @@ class Problem:
         # Narrowing has fitted the rest round each settled package, and one that is in no conflict needs no search.
         undecided = [(name, mask) for name, mask in left.items() if mask & mask - 1 and name in self.entangled]
         try:
-            result = Resolver(_Provider(self._rows, left, order), BaseReporter()).resolve(undecided, max_rounds=400)
+            result = Resolver(_Provider(self._rows, left, order), BaseReporter()).resolve(undecided, len(undecided) + 2)
         except (ResolutionImpossible, ResolutionTooDeep):
-            # Its backjumps can pass over an answer, so only narrowing may say that there is none.
+            # Its backjumps can pass over an answer, and can thrash. So it gets about one round for each package, and
+            # then one package is settled here and the rest narrowed, which alone may say that there is no answer.
             package = undecided[0][0]
             struck = {package: next(iter(order(package, left[package])))}
             branches = [struck, {package: left[package] ^ struck[package]}]
