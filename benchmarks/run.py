@@ -185,10 +185,11 @@ def main() -> None:
     parser.add_argument("--env", type=lambda text: Path(text).resolve(), required=True)
     parser.add_argument("--only", type=lambda text: text.split(","), default=list(parts))
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        for name in options.only:
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as scratch:  # a lock left by one part would change the next one's plans
+            os.chdir(scratch)
             parts[name](options.env)
+            os.chdir(options.env)
 
 
 if __name__ == "__main__":
