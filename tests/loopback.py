@@ -71,18 +71,13 @@ class Hosted:
         return hashlib.sha256(self.content).hexdigest()
 
 
-class LoopbackIndex:
-    def __init__(self, *, credentials=None, ranges=True, json_api=True):
-        """`credentials` is `user:password`. Without `json_api` only PEP 503 pages are served, which have no dates."""
-        self.credentials, self.ranges, self.json_api = credentials, ranges, json_api
-        self.files = {}
-        self.faults = []  # one for each coming request: an HTTP status, "cut", or None to let it pass
-        self.outage = None  # a fault for every request, while set
-        self.requests = []  # (path, bytes sent)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.index = self
+class Served:
+    """Serves on a free port of 127.0.0.1 within a `with` block. Its handler finds it as `self.server.owner`."""
+
+    def __init__(self, handler):
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        self._server.owner = self
         self.root = f"http://127.0.0.1:{self._server.server_port}"
-        self.url = f"{self.root}/simple/"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -91,6 +86,18 @@ class LoopbackIndex:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+class LoopbackIndex(Served):
+    def __init__(self, *, credentials=None, ranges=True, json_api=True):
+        """`credentials` is `user:password`. Without `json_api` only PEP 503 pages are served, which have no dates."""
+        self.credentials, self.ranges, self.json_api = credentials, ranges, json_api
+        self.files = {}
+        self.faults = []  # one for each coming request: an HTTP status, "cut", or None to let it pass
+        self.outage = None  # a fault for every request, while set
+        self.requests = []  # (path, bytes sent)
+        super().__init__(_Handler)
+        self.url = f"{self.root}/simple/"
 
     def add(self, name, version, files=None, *, requires=(), python="", tag="py3-none-any", **listing):
         """Publish a wheel, or an sdist if `tag` is None; `listing` may give `date` and `yanked`. Returns its URL."""
@@ -110,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        index = self.server.index
+        index = self.server.owner
         fault = index.faults.pop(0) if index.faults else index.outage
         status, headers, body = (fault, {}, b"") if isinstance(fault, int) else self._answer(index)
         index.requests.append((self.path, len(body)))

@@ -2,11 +2,10 @@
 
 import base64
 import hashlib
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import quote, unquote
 
-from loopback import metadata, wheel
+from loopback import Served, metadata, wheel
 
 LINUX = "cp311-cp311-linux_x86_64"
 
@@ -15,21 +14,11 @@ def sha256(content):
     return hashlib.sha256(content).hexdigest()
 
 
-class TorchMirror:
+class TorchMirror(Served):
     def __init__(self, credentials=None):
         self.credentials, self.files, self.links, self.requests, self.status = credentials, {}, [], [], None
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.mirror = self
-        self.root = f"http://127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler)
         self.url = f"{self.root}/whl"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def add(self, folder, name, version, *, tag=LINUX, requires=(), fragment=True, pep658=True, build="", host=""):
         """`folder` is a backend, or empty for the root. Returns the wheel's true hash."""
@@ -52,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        mirror, path = self.server.mirror, unquote(self.path)
+        mirror, path = self.server.owner, unquote(self.path)
         mirror.requests.append((path, self.headers["Authorization"]))
         links = [link for folder, name, link in mirror.links if path.endswith(f"{folder}/{name}/")]
         body = mirror.files.get(path) or "<br/>".join(links).encode()
