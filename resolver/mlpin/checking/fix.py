@@ -82,7 +82,7 @@ def _freedom(matrix: Matrix, subject: Subject, predicted: Versions, current: Dom
         axis = matrix.axis(name)
         if axis.covered:
             optional = axis.absent if name in predicted else 0
-            widest[name] = bit if bit == axis.unknown else bit | matrix.axis(name).choosable | optional
+            widest[name] = bit if bit == axis.unknown else bit | axis.choosable | optional
         else:
             widest[name] = bit | axis.unknown
     if subject.closed:
@@ -90,7 +90,7 @@ def _freedom(matrix: Matrix, subject: Subject, predicted: Versions, current: Dom
     held = asked.domains(matrix, subject.demands)
     for name, mask in held.items():
         axis = matrix.axis(name)
-        widest[name] = (widest.get(name, 0) | matrix.axis(name).choosable | mask) & (mask | axis.installed)
+        widest[name] = (widest.get(name, 0) | axis.choosable | mask) & (mask | axis.installed)
     return widest, {name: mask for name, mask in held.items() if mask != widest[name]}
 
 

@@ -14,15 +14,17 @@ def held_back(plan: Plan, versions: Versions) -> dict[str, str]:
     added = plan.added.keys() - {demand.wanted.name for demand in plan.request.demands if demand.installs}
     added -= declared_needs(plan.matrix, plan.versions)
     reasons = {name: f"added: {plan.added[name]} imports it without declaring it" for name in sorted(added)}
+    before = {conflict.rule.id for conflict in plan.matrix.broken(versions, closed=False)}
     for name, version in versions.items():
         axis = plan.matrix.axis(name)
-        newer = plan.matrix.axis(name).choosable & -(axis.bit(version) << 1) if axis.covered else 0
-        if newer and (reason := _reason(plan, versions, name, newer)):
+        newer = axis.choosable & -(axis.bit(version) << 1) if axis.covered else 0
+        if newer and (reason := _reason(plan, versions, name, newer, before)):
             reasons[name] = "; ".join(filter(None, (reasons.get(name), f"held back: {reason}")))
     return {name: reason for name, reason in reasons.items() if name in versions}
 
 
-def _reason(plan: Plan, versions: Versions, name: str, newer: int) -> str:
+def _reason(plan: Plan, versions: Versions, name: str, newer: int, before: set[str]) -> str:
+    """`before` are the ids of the rules that strike `versions` already."""
     matrix, axis = plan.matrix, plan.matrix.axis(name)
     for demand in (demand for demand in plan.request.demands if demand.wanted.name == name):
         newer &= axis.mask(demand.wanted.specifier)
@@ -36,7 +38,6 @@ def _reason(plan: Plan, versions: Versions, name: str, newer: int) -> str:
         return describe(matrix, conflict, {name: axis.version(following)}, "error").message
     newest = 1 << runnable.bit_length() - 1
     trial = {**versions, name: axis.version(newest)}
-    before = {conflict.rule.id for conflict in matrix.broken(versions, closed=False)}
     struck = [c for c in matrix.broken(trial, closed=False) if name in c.masks and c.rule.id not in before]
 
     def is_reason(conflict: Conflict) -> bool:
